@@ -1,0 +1,1 @@
+"""Distances, sigma(M, z) and the halo mass function."""

@@ -1,0 +1,1 @@
+"""The dataset format: what it holds, and how it is read, checked, written and imported."""

@@ -1,0 +1,92 @@
+"""The calibration of the DES shear model: B Tables 2 to 4, or a user's file in their place."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from spt_des_likelihood.dataset.documents import Positive, Schema, read_yaml, validated
+from spt_des_likelihood.dataset.manifest import DesLensingManifest
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.resources import DATA
+
+NonNegative = Annotated[float, Field(ge=0)]
+
+
+class _RedshiftTable(Schema):
+    """Lists that each have one entry for each of `redshifts`."""
+
+    redshifts: Annotated[list[float], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _lists_match(self) -> Self:
+        if np.any(np.diff(self.redshifts) <= 0):
+            raise ValueError("'redshifts' must increase")
+        for key, value in self:
+            if isinstance(value, list) and len(value) != len(self.redshifts):
+                raise ValueError(f"'{key}' needs one entry for each of 'redshifts'")
+        return self
+
+
+class Miscentering(Schema):
+    """B Eq. 14 and 15. Widths are in Mpc/h at richness 60."""
+
+    rho: Annotated[float, Field(ge=0, le=1)]
+    sigma_0: NonNegative
+    sigma_1: NonNegative
+    kappa: NonNegative | None = None  #: for SZ centres, which have SPT's positional error too
+
+
+class Contamination(_RedshiftTable):
+    """B Eq. 19 to 21."""
+
+    amplitudes: list[float]
+    amplitude_offset: float
+    correlation_length: Positive
+    log_concentration: float
+    richness_slope: float
+
+
+class MassBias(_RedshiftTable):
+    """B Eq. 36 to 38. The errors leave out those of B Eq. 39."""
+
+    ln_bias: list[float]
+    bias_error_1: list[float]
+    bias_error_2: list[float]
+    mass_slope: Positive
+    mass_slope_error: NonNegative
+    ln_variance: list[float]
+    ln_variance_error: list[NonNegative]
+    variance_slope: float
+    variance_slope_error: NonNegative
+
+
+class LensingCalibration(Schema):
+    miscentering: Miscentering
+    contamination: Contamination
+    mass_bias: MassBias
+
+
+def read_calibration(lensing: DesLensingManifest, manifest_path: Path) -> LensingCalibration:
+    """The published columns that `lensing` names, with any part that its own file replaces."""
+    published = read_yaml(DATA / "des_y3_calibration.yaml")
+    column = f"{lensing.center} {lensing.photo_z}"
+    parts = {
+        "miscentering": published["miscentering"][lensing.center],
+        "contamination": published["contamination"][column],
+        "mass_bias": published["mass_bias"].get(f"{column} {lensing.inner_radius:g}"),
+    }
+    source = manifest_path
+    if lensing.calibration:
+        source = manifest_path.parent / lensing.calibration
+        parts |= read_yaml(source)
+    if parts["mass_bias"] is None:
+        raise InputError(
+            f"{manifest_path}: 'des_lensing.inner_radius' is {lensing.inner_radius:g}; the published "
+            "calibration is for 0.5 or 0.8. Use one, or give 'mass_bias' in a 'calibration' file"
+        )
+    calibration = validated(LensingCalibration, parts, source)
+    if (calibration.miscentering.kappa is None) == (lensing.center == "sz"):
+        raise InputError(f"{source}: give 'miscentering.kappa' for 'center: sz', and only then")
+    return calibration

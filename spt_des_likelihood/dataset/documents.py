@@ -1,0 +1,85 @@
+"""Read text and YAML files, and check them against a schema with messages that name the key."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from spt_des_likelihood.errors import InputError, suggestion
+
+MAX_DOCUMENT_BYTES = 2**20
+
+Positive = Annotated[float, Field(gt=0)]
+#: For a choice among words, in any letter case.
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Schema(BaseModel):
+    """A set of keys in which an unknown one is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+SchemaType = TypeVar("SchemaType", bound=Schema)
+
+
+def check_file(path: Path, max_bytes: int) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file")
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"{path}: the file is larger than the limit of {max_bytes >> 20} MiB")
+
+
+def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
+    check_file(path, max_bytes)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Folds keys to lower case, and refuses a repeated one instead of keeping the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        for key, count in Counter(str(key.value).lower() for key, _ in node.value).items():
+            if count > 1:
+                raise yaml.YAMLError(f"the key '{key}' is given twice; keep one")
+        return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(read_text(path), _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of the form 'key: value'")
+    return content
+
+
+def validated(schema: type[SchemaType], content: Any, source: object) -> SchemaType:
+    """Build `schema` from `content`, or raise an `InputError` that starts with `source`."""
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        *parents, name = map(str, problem["loc"])
+        raise InputError(f"{source}: unknown key '{key}'; {suggestion(name, _keys(schema, parents))}")
+    if problem["type"] == "missing":
+        raise InputError(f"{source}: the key '{key}' is missing; add it")
+    reason = problem["msg"].removeprefix("Value error, ")
+    where = f"'{key}' is {str(problem['input'])[:60]!r}: " if key else ""
+    raise InputError(f"{source}: {where}{reason[0].lower()}{reason[1:]}")
+
+
+def _keys(schema: Any, path: list[str]) -> list[str]:
+    for name in path:
+        annotation = schema.model_fields[name].annotation
+        schema = next(each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields"))
+    return list(schema.model_fields)

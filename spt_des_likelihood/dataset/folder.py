@@ -1,0 +1,103 @@
+"""Datasets on disk: a folder with dataset.yaml and the tables that it names."""
+
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
+from spt_des_likelihood.dataset.documents import read_yaml, validated
+from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
+from spt_des_likelihood.dataset.survey import Survey, TableSource, assemble_survey
+from spt_des_likelihood.dataset.table import read_table, write_table
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.resources import DATA
+
+BUILT_IN_SURVEY = DATA / "survey"
+
+
+def read_dataset(folder: str | PathLike[str]) -> Dataset:
+    """Read and check a dataset. Raises `InputError` with the file and row of any fault."""
+    return assemble_dataset(*_open(Path(folder)))
+
+
+def read_survey(folder: str | PathLike[str] = BUILT_IN_SURVEY) -> Survey:
+    """Read a dataset's footprint and selection, without its clusters."""
+    return assemble_survey(*_open(Path(folder)))
+
+
+def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
+    location = location.expanduser()
+    path = location if location.is_file() else location / FILE_NAME
+    if not path.exists():
+        raise InputError(f"{location} is not a dataset: there is no {path}")
+    manifest = validated(Manifest, read_yaml(path), path)
+    return manifest, path, lambda name, key_column: read_table(path.parent / name, key_column)
+
+
+@contextmanager
+def new_folder(destination: Path) -> Iterator[Path]:
+    """Yield a draft folder that becomes `destination` only once it is complete."""
+    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+        raise InputError(f"{destination} already exists; choose another name, or remove it first")
+    draft = destination.resolve().with_name(f".spt-des-{uuid.uuid4().hex}")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if destination.exists():  # it may be someone's working directory, so it is not replaced
+            for entry in draft.iterdir():
+                entry.rename(destination / entry.name)
+        else:
+            draft.rename(destination)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, Any] | None = None) -> None:
+    """Write into an existing, empty `folder`. `cluster_columns` are added to the cluster table."""
+    survey, clusters, profiles = dataset.survey, dataset.clusters, dataset.des_profiles
+    manifest = survey.manifest.model_dump(mode="json", exclude_none=True)
+    if not manifest["blind"]:
+        del manifest["blind"]
+
+    def table(name: str, columns: Mapping[str, Any]) -> str:
+        write_table(folder / name, columns)
+        return name
+
+    cuts = survey.richness_cuts
+    cut_names = np.array([*cuts.names, ""])[survey.fields.richness_cut]
+    manifest["fields"] = table("fields.csv", survey.fields._asdict() | {"richness_cut": cut_names})
+    manifest.pop("richness_cuts", None)
+    if cuts.names:
+        curves = dict(zip(cuts.names, cuts.minimum, strict=True))
+        manifest["richness_cuts"] = table("richness_cuts.csv", {"redshift": cuts.redshift} | curves)
+    columns = clusters._asdict() | {"field": survey.fields.name[clusters.field]}
+    manifest["clusters"] = table("clusters.csv", {**columns, **(cluster_columns or {})})
+
+    if survey.des_lensing and profiles:
+        sources, lensing = survey.des_lensing.sources, manifest["des_lensing"]
+
+        def by_bin(kind: str, values: Any) -> dict[str, Any]:
+            return {f"{kind}_{number}": row for number, row in zip(sources.bins, values, strict=True)}
+
+        columns = profiles._asdict() | {"cluster": clusters.name[profiles.cluster]}
+        for kind in ("weight", "rescale"):
+            columns |= by_bin(kind, columns.pop(kind).T)
+        lensing["profiles"] = table("des_profiles.csv", columns)
+        counts = {"redshift": sources.redshift} | by_bin("bin", sources.counts)
+        lensing["source_redshifts"] = table("des_source_redshifts.csv", counts)
+        if "calibration" in lensing:
+            lensing["calibration"] = "des_calibration.yaml"
+            calibration = survey.des_lensing.calibration.model_dump(exclude_none=True)
+            _write_yaml(folder / lensing["calibration"], calibration)
+    _write_yaml(folder / FILE_NAME, manifest)
+
+
+def _write_yaml(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

@@ -1,0 +1,132 @@
+"""What a survey is before any cluster is found: its fields, selection and source galaxies."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
+from spt_des_likelihood.dataset.calibration import LensingCalibration, read_calibration
+from spt_des_likelihood.dataset.manifest import Manifest
+from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
+
+#: Takes a table's file name and a column that it must have.
+TableSource = Callable[[str, str], Table]
+
+MAX_XI = 1000.0
+
+
+class Fields(NamedTuple):
+    """Patches of uniform depth and selection."""
+
+    name: Strings
+    survey: Strings  #: in lower case
+    area_deg2: Floats
+    gamma: Floats  #: B Eq. 42
+    redshift_slope_offset: Floats  #: B Eq. 43
+    xi_min: Floats
+    richness_cut: Integers  #: a row of `RichnessCuts.minimum`, or -1
+
+
+class RichnessCuts(NamedTuple):
+    names: list[str]
+    redshift: Floats
+    minimum: Floats  #: shape (cuts, redshifts)
+
+    def at(self, cut: Integers, redshift: Floats) -> Floats:
+        """The least observed richness that is selected; 0 where `cut` is -1."""
+        result = np.zeros(len(cut))
+        for index, minimum in enumerate(self.minimum):
+            chosen = cut == index
+            result[chosen] = np.interp(redshift[chosen], self.redshift, minimum)
+        return result
+
+
+class SourceRedshifts(NamedTuple):
+    """The redshift distribution of each tomographic bin, as sums over the tabulated redshifts."""
+
+    bins: list[int]
+    redshift: Floats
+    counts: Floats  #: shape (bins, redshifts), in any normalisation
+
+
+class LensingSurvey(NamedTuple):
+    sources: SourceRedshifts
+    calibration: LensingCalibration
+    inner_radius: float  #: Mpc/h in the fiducial cosmology
+
+
+@dataclass(frozen=True)
+class Survey:
+    manifest: Manifest
+    fields: Fields
+    richness_cuts: RichnessCuts
+    des_lensing: LensingSurvey | None
+
+
+def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Survey:
+    """Check the survey's tables against one another."""
+    field_table = tables(manifest.fields, "area_deg2")
+    field_table.label = "name"
+    cuts = RichnessCuts([], np.empty(0), np.empty((0, 0)))
+    if manifest.richness_cuts:
+        used = np.char.lower(field_table.text("richness_cut", optional=True))
+        cuts = _richness_cuts(tables(manifest.richness_cuts, "redshift"), used, manifest)
+        field_table.column("richness_cut")
+    lensing = None
+    if declared := manifest.des_lensing:
+        sources = _source_redshifts(tables(declared.source_redshifts, "redshift"))
+        lensing = LensingSurvey(sources, read_calibration(declared, manifest_path), declared.inner_radius)
+    return Survey(manifest, _fields(field_table, cuts), cuts, lensing)
+
+
+def _fields(table: Table, cuts: RichnessCuts) -> Fields:
+    if not len(table):
+        raise InputError(f"{table.source}: there are no fields; add at least one row")
+    return Fields(
+        name=table.unique_text("name"),
+        survey=np.char.lower(table.text("survey")),
+        area_deg2=table.numbers("area_deg2", unit="deg2", above=0),
+        gamma=table.numbers("gamma", above=0, within=(0.01, 100)),
+        redshift_slope_offset=table.numbers("redshift_slope_offset", within=(-5, 5)),
+        xi_min=table.numbers("xi_min", within=(3, MAX_XI / 10)),
+        richness_cut=table.references("richness_cut", cuts.names, "richness cut", optional=True),
+    )
+
+
+def _richness_cuts(table: Table, used: Strings, manifest: Manifest) -> RichnessCuts:
+    redshift, order = _sorted_redshifts(table)
+    low, high = manifest.redshift_range
+    if redshift[0] > low + 1e-6 or redshift[-1] < high - 1e-6:
+        raise InputError(
+            f"{table.source}: 'redshift' runs from {redshift[0]:g} to {redshift[-1]:g}; "
+            f"add rows to cover the redshift_range, {low:g} to {high:g}"
+        )
+    names = [name for name in dict.fromkeys(used.tolist()) if name and table.has(name)]
+    minimum = [table.numbers(name, within=(1, 1000))[order] for name in names]
+    return RichnessCuts(names, redshift, np.reshape(minimum, (len(names), len(redshift))))
+
+
+def _source_redshifts(table: Table) -> SourceRedshifts:
+    redshift, order = _sorted_redshifts(table)
+    bins = [int(name[4:]) for name in table.names if re.fullmatch(r"bin_(0|[1-9]\d*)", name)]
+    if not bins:
+        raise InputError(f"{table.source}: there is no source bin; name their columns bin_1, bin_2, ...")
+    counts = np.array([table.numbers(f"bin_{number}", within=(0, np.inf))[order] for number in bins])
+    if not counts.any(axis=1).all():
+        raise InputError(f"{table.source}: 'bin_{bins[np.argmin(counts.any(axis=1))]}' is 0 in every row")
+    return SourceRedshifts(bins, redshift, counts)
+
+
+def _sorted_redshifts(table: Table) -> tuple[Floats, Integers]:
+    if not len(table):
+        raise InputError(f"{table.source}: the table has no rows")
+    redshift = table.numbers("redshift", within=(0, MAX_SOURCE_REDSHIFT))
+    unique, order = np.unique(redshift, return_index=True)
+    table.require(np.isin(np.arange(len(table)), order), "this redshift is in an earlier row; keep one")
+    return unique, order

@@ -1,0 +1,77 @@
+"""The Poisson likelihood of the clusters in xi and redshift: the first two terms of B Eq. 55."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.survey import Survey
+from spt_des_likelihood.likelihood.counts import CountRule, count_rule
+from spt_des_likelihood.likelihood.density import ClusterDensity, Universe
+from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
+from spt_des_likelihood.likelihood.observables.richness import Richness
+from spt_des_likelihood.likelihood.observables.sz import Detection
+from spt_des_likelihood.model.population import Parameters, Sightlines
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+
+
+def selected_density(
+    survey: Survey, field: Integers, redshift: Floats, xi: Floats, *, accuracy: float, counts: CountRule | None = None
+) -> ClusterDensity:
+    """ln d2N / (dxi dz dOmega) with the richness cut applied (B Eq. 58), at each (field, redshift, xi).
+
+    The nodes of `counts` follow, where the result is integrated over xi as well.
+    """
+    where = Sightlines.through(survey.fields, field, redshift)
+    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
+    detection = partial(Detection, zeta_min=survey.manifest.zeta_min)
+    detections = [detection(np.arange(len(xi)), where, xi)]
+    if counts is not None:
+        where, cut = Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min)
+        detections.append(detection(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True))
+    richness = Richness(np.flatnonzero(cut), where.redshift, cut, survey.manifest, above=True)
+    return ClusterDensity(where.redshift, [*detections, richness], partial(Quadrature, accuracy=accuracy))
+
+
+class AbundanceResult(NamedTuple):
+    ln_likelihood: float
+    expected_count: float
+    field_counts: Floats
+    ln_rates: Floats  #: each cluster's ln d2N / (dxi dz), for its whole field
+
+
+class Abundance:
+    def __init__(self, dataset: Dataset, *, accuracy: float = 1.0) -> None:
+        survey, clusters = dataset.survey, dataset.clusters
+        rule = count_rule(survey, accuracy)
+        self._count_weights = rule.weights
+        self._ln_area = np.log(survey.fields.area_deg2[clusters.field])
+        self._density = selected_density(
+            survey, clusters.field, clusters.redshift, clusters.xi, accuracy=accuracy, counts=rule
+        )
+
+    def __call__(self, parameters: Parameters, universe: Universe) -> AbundanceResult:
+        ln_density, clusters = self._density(parameters, universe), len(self._ln_area)
+        ln_rates = ln_density[:clusters] + self._ln_area
+        field_counts = np.maximum(self._count_weights @ np.exp(ln_density[clusters:]), 0.0)
+        expected_count = float(field_counts.sum())
+        return AbundanceResult(float(ln_rates.sum()) - expected_count, expected_count, field_counts, ln_rates)
+
+
+class RateGrids:
+    """d2N / (dxi dz) for each field, area included, on grids in xi and redshift."""
+
+    def __init__(self, survey: Survey, *, accuracy: float = 1.0) -> None:
+        low, high = survey.manifest.redshift_range
+        xi_min = survey.fields.xi_min
+        self.redshift = np.linspace(low, high, round((high - low) / 0.02) + 2)
+        #: Shape (fields, points): from each field's cut to 20 times that.
+        self.xi = np.geomspace(xi_min, 20 * xi_min, 40, axis=1)
+        field, xi, redshift = np.broadcast_arrays(np.arange(len(xi_min))[:, None, None], self.xi[..., None], self.redshift)
+        self._area = survey.fields.area_deg2[field]
+        self._density = selected_density(survey, field.ravel(), redshift.ravel(), xi.ravel(), accuracy=accuracy)
+
+    def __call__(self, parameters: Parameters, universe: Universe) -> Floats:
+        """Shape (fields, xi, redshift)."""
+        return self._area * np.exp(self._density(parameters, universe)).reshape(self._area.shape)

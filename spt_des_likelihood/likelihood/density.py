@@ -1,0 +1,44 @@
+"""The expected density of clusters with given measurements: B Eq. 52."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import Background, ln_volume_element
+from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_GRID, RedshiftInterpolator
+from spt_des_likelihood.likelihood.integrators.terms import Layout, Terms
+from spt_des_likelihood.likelihood.observable import Observable, State
+from spt_des_likelihood.model.population import Parameters, correlation_matrix
+from spt_des_likelihood.numerics.arrays import Floats
+
+Integrator = Callable[[Terms], Floats]
+
+
+class Universe(NamedTuple):
+    """What the cosmology and mass-function stages hand on."""
+
+    background: Background
+    ln_mass_function: Floats  #: ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`)
+
+
+class ClusterDensity:
+    """ln dN / (dz dOmega d measurements) on each sightline, for each square degree."""
+
+    def __init__(
+        self, redshift: Floats, observables: Sequence[Observable], integrator: Callable[[Layout], Integrator]
+    ) -> None:
+        self._observables = [observable for observable in observables if len(observable.sightlines)]
+        self._to_sightlines = RedshiftInterpolator(redshift)
+        self._integrate = integrator(Layout(len(redshift), self._observables))
+
+    def __call__(
+        self, parameters: Parameters, universe: Universe, lensing_curves: Mapping[str, Floats] | None = None
+    ) -> Floats:
+        geometry = np.array(universe.background[:2]) @ DISTANCE_TO_REDSHIFT_GRID.T
+        table = self._to_sightlines(np.concatenate([geometry, MASS_GRID.to_coefficients @ universe.ln_mass_function]))
+        distance, ln_expansion_rate, mass_function = table[0], table[1], table[2:]
+        state = State(parameters, universe.background, ln_expansion_rate, lensing_curves or {})
+        evaluated = [observable.evaluate(state) for observable in self._observables]
+        ln_integral = self._integrate(Terms.of(mass_function, evaluated, correlation_matrix(parameters)))
+        return ln_integral + ln_volume_element(distance, ln_expansion_rate)

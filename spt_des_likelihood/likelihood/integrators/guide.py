@@ -1,0 +1,181 @@
+"""The guide: a normal approximation to the integrand, which says where to put the nodes.
+
+Each likelihood, and the mass function, is replaced by a parabola in its logarithm, fitted where
+the last guide put that variable. An error in the guide costs accuracy, but adds no bias.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
+from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
+from spt_des_likelihood.likelihood.integrators.detection import Measure, Rest, sample_measure
+from spt_des_likelihood.model.population import INTERCEPT, SCATTER_SLOPE, SLOPE, relation_mean, relation_scatter
+from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
+from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.polynomials import clip
+
+#: The rows of `Guide.sites`. A parabola is SHIFT x - PRECISION x^2 / 2, fitted at PROBE +- PROBE_WIDTH.
+PRECISION, SHIFT, PROBE, PROBE_WIDTH, MEAN, OFFSET, _INVERSE_SCATTER, _SLOPE, _INTERCEPT, _WHITENED = range(10)
+SITE_ROWS = 10
+
+_MAX_ROUNDS = 12
+#: In one round a probe moves this far at most, in units of its variable, a logarithm.
+_MAX_STEP = 1.0
+#: A lane is settled when no probe is further than this from its mean, in standard deviations.
+_SETTLED = 0.75
+_MIN_MASS_PRECISION = 0.02
+
+
+class Guide(NamedTuple):
+    """Given the variables outside it, variable v is normal with mean
+    sites[OFFSET, v] + sum(gain[v, k] x[k]) and variance gain[v, v].
+    """
+
+    sites: LaneArray  #: (SITE_ROWS, variables)
+    gain: LaneArray  #: (variables, variables), lower triangle
+    covariance: LaneArray  #: the same shape
+    probes: LaneArray  #: (3,)
+
+
+@formula
+def fit_guide(
+    block: Block, guide: Guide, guess: LaneArray, legendre: Floats, resolution: int, scratch: LaneArray
+) -> tuple[Rest, Measure]:
+    """Fit the guide, starting from each variable's `guess`, shape (variables, 2)."""
+    sites = guide.sites
+    for variable in range(block.size):
+        centre, precision = guess[variable, 0], guess[variable, 1]
+        sites[PRECISION, variable], sites[SHIFT, variable] = precision, precision * centre
+        sites[PROBE, variable] = 0.0
+    rest = _eliminate(block, guide, False)
+    variance = 1 / (rest.precision + sites[PRECISION, 0])
+    mean = (rest.precision * rest.centre + sites[SHIFT, 0]) * variance
+    _propagate(block, guide, mean, variance)
+    for variable in range(block.size):
+        sites[PROBE, variable] = sites[MEAN, variable]
+        sites[PROBE_WIDTH, variable] = _probe_width(guide, variable)
+
+    measure = Measure(mean, mean, mean)
+    for _ in range(_MAX_ROUNDS):
+        for variable in range(1, block.size):
+            _fit_parabola(block, guide, variable)
+        rest = _eliminate(block, guide, True)
+        measure = sample_measure(block, rest, sites[PROBE, 0], legendre, resolution, scratch)
+        _propagate(block, guide, measure.mean, measure.width * measure.width)
+        if not np.any(_move_probes(block, guide) > 0):
+            break
+    return rest, measure
+
+
+@formula
+def _probe_width(guide: Guide, variable: int) -> Real:
+    return np.sqrt(clip(guide.covariance[variable, variable], 1e-6, 0.25))
+
+
+@formula
+def _move_probes(block: Block, guide: Guide) -> Real:
+    """Move the probes toward the guide's means, and return the share of the way taken.
+
+    The share falls to 0 as a lane settles. So the result is continuous in the parameters, and
+    does not change when other lanes call for further rounds.
+    """
+    sites, mismatch = guide.sites, 0.0
+    for variable in range(block.size):
+        width = _probe_width(guide, variable)
+        distance = abs(sites[MEAN, variable] - sites[PROBE, variable]) + abs(width - sites[PROBE_WIDTH, variable])
+        mismatch = np.maximum(distance / width, mismatch)
+    share = clip(2 * (mismatch - _SETTLED), 0.0, 1.0)
+    for variable in range(block.size):
+        step = clip(sites[MEAN, variable] - sites[PROBE, variable], -_MAX_STEP, _MAX_STEP)
+        sites[PROBE, variable] += share * step
+        sites[PROBE_WIDTH, variable] += share * (_probe_width(guide, variable) - sites[PROBE_WIDTH, variable])
+    return share
+
+
+@formula
+def _fit_parabola(block: Block, guide: Guide, variable: int) -> None:
+    sites, probes = guide.sites, guide.probes
+    centre, step = sites[PROBE, variable], np.sqrt(3.0) * sites[PROBE_WIDTH, variable]
+    probes[0], probes[1], probes[2] = centre - step, centre, centre + step
+    apply_ln_likelihood(block, variable, probes)
+    inverse_step = 1 / step
+    curvature = (2 * probes[1] - probes[0] - probes[2]) * inverse_step * inverse_step
+    precision = np.maximum(curvature, _MIN_MASS_PRECISION if variable == block.mass else 0.0)
+    sites[PRECISION, variable] = precision
+    sites[SHIFT, variable] = 0.5 * (probes[2] - probes[0]) * inverse_step + precision * centre
+
+
+@formula
+def _write_population_prior(block: Block, guide: Guide, probed: bool) -> None:
+    """Put the precision matrix of B Eq. 47 in `gain`, and its linear term in sites[OFFSET]."""
+    sites, gain = guide.sites, guide.gain
+    ln_mass = clip(sites[PROBE, block.mass], LN_MASS_MIN, LN_MASS_MAX)
+    for variable in range(block.size):
+        sites[OFFSET, variable] = 0.0
+        for other in range(variable + 1):
+            gain[variable, other] = 0.0
+        if variable == block.mass:
+            sites[_INVERSE_SCATTER, variable] = sites[_SLOPE, variable] = sites[_INTERCEPT, variable] = 0.0
+            continue
+        relation = block.relation[variable]
+        # To first order, a scatter that changes with mass acts on an outlier as an extra slope.
+        tilt = 0.0
+        if probed and variable > block.mass:
+            tilt = relation[SCATTER_SLOPE] * (sites[PROBE, variable] - relation_mean(relation, ln_mass))
+        sites[_INVERSE_SCATTER, variable] = 1 / relation_scatter(relation, ln_mass)
+        sites[_SLOPE, variable] = relation[SLOPE] + tilt
+        sites[_INTERCEPT, variable] = relation[INTERCEPT] - tilt * ln_mass
+
+    # Each whitened residual is linear in the variables, and adds its square to the exponent.
+    whitened = sites[_WHITENED]
+    for residual in range(block.size):
+        if residual == block.mass:
+            continue
+        slope, intercept = 0.0, 0.0
+        for variable in range(block.size):
+            whitened[variable] = block.whitening[residual, variable] * sites[_INVERSE_SCATTER, variable]
+            slope += whitened[variable] * sites[_SLOPE, variable]
+            intercept += whitened[variable] * sites[_INTERCEPT, variable]
+        whitened[block.mass] = -slope
+        for variable in range(block.size):
+            sites[OFFSET, variable] += whitened[variable] * intercept
+            for other in range(variable + 1):
+                gain[variable, other] += whitened[variable] * whitened[other]
+
+
+@formula
+def _eliminate(block: Block, guide: Guide, probed: bool) -> Rest:
+    """Integrate out the variables from the innermost, leaving their conditional distributions."""
+    _write_population_prior(block, guide, probed)
+    sites, gain = guide.sites, guide.gain
+    for variable in range(block.size - 1, 0, -1):
+        variance = 1 / (gain[variable, variable] + sites[PRECISION, variable])
+        offset = (sites[OFFSET, variable] + sites[SHIFT, variable]) * variance
+        for other in range(variable - 1, -1, -1):
+            coupling = gain[variable, other]
+            sites[OFFSET, other] -= coupling * offset
+            for outer in range(other + 1):
+                gain[other, outer] -= coupling * variance * gain[variable, outer]
+            gain[variable, other] = -coupling * variance
+        gain[variable, variable], sites[OFFSET, variable] = variance, offset
+    precision = np.maximum(gain[0, 0], 1e-4)
+    return Rest(sites[OFFSET, 0] / precision, precision)
+
+
+@formula
+def _propagate(block: Block, guide: Guide, mean: Real, variance: Real) -> None:
+    """Find the means and covariances of all variables from those of ln zeta."""
+    sites, gain, covariance = guide.sites, guide.gain, guide.covariance
+    sites[MEAN, 0], covariance[0, 0] = mean, variance
+    for variable in range(1, block.size):
+        own_mean, own_variance = sites[OFFSET, variable], gain[variable, variable]
+        for other in range(variable):
+            shared = 0.0
+            for outer in range(variable):
+                shared += gain[variable, outer] * covariance[outer, other]
+            covariance[variable, other] = covariance[other, variable] = shared
+            own_mean += gain[variable, other] * sites[MEAN, other]
+            own_variance += gain[variable, other] * shared
+        sites[MEAN, variable], covariance[variable, variable] = own_mean, own_variance

@@ -1,0 +1,191 @@
+"""The nested Gauss-Hermite sums inside the integral over ln zeta.
+
+A path is one choice of node for each variable outside the mass. Every level evaluates the exact
+integrand; the guide only centres and scales its nodes.
+"""
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
+from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
+from spt_des_likelihood.likelihood.integrators.guide import OFFSET, PRECISION, SHIFT, Guide
+from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, relation_mean, relation_scatter
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
+from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE
+from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.lanes import in_every_lane
+from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_cdf, ln_normal_pdf
+from spt_des_likelihood.numerics.polynomials import clip
+
+#: The rows of `paths`. The outer variables' values follow, from COORDINATES on.
+(
+    PATH_LN_WEIGHT,
+    _VALUES,
+    _MASS_CENTRE,
+    _MASS_SHIFT,
+    _MASS_STRETCH,
+    _CROSS_TERM,
+    _PULL,
+    _LN_INTEGRAND,
+    _INNER_CENTRE,
+    _INNER_WIDTH,
+    _DEVIATE_CENTRE,
+    _DEVIATE_WIDTH,
+    COORDINATES,
+) = range(13)
+#: A mass limit further than this from the nodes' centre, in standard deviations, is ignored.
+_LIMIT_REACH = 6.0
+
+
+@formula
+def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats, paths: LaneArray) -> Real:
+    """ln of the integral. `paths` comes with the nodes and weights of ln zeta."""
+    count = orders[0]
+    for variable in range(1, block.mass):
+        count = _branch(block, guide, variable, hermite[orders[variable]], orders[variable], paths, count)
+    curvature, pull_slope = _absorb_population_prior(block, paths, count)
+    width = np.sqrt(guide.gain[block.mass, block.mass])
+    _place_masses(block, guide, width, paths, count)
+
+    values, ln_integrand = paths[_VALUES, :count], paths[_LN_INTEGRAND, :count]
+    peak, total = in_every_lane(-1e300), in_every_lane(0.0)
+    for index in range(orders[block.mass]):
+        node, ln_weight = hermite[orders[block.mass], NODE, index], hermite[orders[block.mass], LN_WEIGHT, index]
+        for path in range(count):
+            deviate = paths[_MASS_SHIFT, path] + paths[_MASS_STRETCH, path] * node
+            ln_mass = values[path] = paths[_INNER_CENTRE, path] = paths[_MASS_CENTRE, path] + width * deviate
+            scatter_term = ln_mass * (paths[_CROSS_TERM, path] - 0.5 * curvature * ln_mass)
+            ln_integrand[path] = paths[PATH_LN_WEIGHT, path] + ln_weight - ln_normal_pdf(deviate) + scatter_term
+        apply_ln_likelihood(block, block.mass, values)
+        for path in range(count):
+            ln_integrand[path] += values[path]
+        if block.mass == block.size - 1:
+            peak, total = _add_exponentials(ln_integrand, peak, total)
+        else:
+            order = orders[block.size - 1]
+            _place_inner(block, guide, pull_slope, paths, count)
+            peak, total = _add_inner(block, hermite[order], order, paths, count, peak, total)
+    return peak + np.log(total * width)
+
+
+@formula
+def _conditional_mean(guide: Guide, variable: int, paths: LaneArray, path: int) -> Real:
+    mean = guide.sites[OFFSET, variable]
+    for outer in range(variable):
+        mean += guide.gain[variable, outer] * paths[COORDINATES + outer, path]
+    return mean
+
+
+@formula
+def _branch(block: Block, guide: Guide, variable: int, rule: Floats, order: int, paths: LaneArray, count: int) -> int:
+    """Split each path at the nodes of an observable of constant scatter; return the new count."""
+    width = np.sqrt(guide.gain[variable, variable])
+    ln_width = np.log(width)
+    for path in range(count):
+        centre, ln_weight = _conditional_mean(guide, variable, paths, path), paths[PATH_LN_WEIGHT, path] + ln_width
+        for index in range(order):
+            child, node = index * count + path, rule[NODE, index]
+            for outer in range(variable):
+                paths[COORDINATES + outer, child] = paths[COORDINATES + outer, path]
+            paths[COORDINATES + variable, child] = paths[_VALUES, child] = centre + width * node
+            paths[PATH_LN_WEIGHT, child] = ln_weight + (rule[LN_WEIGHT, index] - ln_normal_pdf(node))
+    count *= order
+    apply_ln_likelihood(block, variable, paths[_VALUES, :count])
+    for path in range(count):
+        paths[PATH_LN_WEIGHT, path] += paths[_VALUES, path]
+    return count
+
+
+@formula
+def _absorb_population_prior(block: Block, paths: LaneArray, count: int) -> tuple[Real, Real]:
+    """Reduce B Eq. 47 for the outer variables to a parabola in ln M on each path.
+
+    Its constant joins the path's weight; its curvature, the same on all paths, is returned. So is
+    the slope of the pull, the whitened residual of the inner variable if that were at its mean.
+    """
+    curvature, slope = 0.0, 0.0
+    for path in range(count):
+        paths[_CROSS_TERM, path] = 0.0
+    for residual in range(block.size):
+        if residual == block.mass:
+            continue
+        slope = 0.0
+        for path in range(count):
+            paths[_PULL, path] = 0.0
+        for variable in range(min(residual + 1, block.mass)):
+            relation = block.relation[variable]
+            factor = block.whitening[residual, variable] * np.exp(-relation[LN_SCATTER])
+            slope += factor * relation[SLOPE]
+            for path in range(count):
+                paths[_PULL, path] += factor * (paths[COORDINATES + variable, path] - relation[INTERCEPT])
+        if residual < block.mass:
+            curvature += slope * slope
+            constant = np.log(block.whitening[residual, residual]) - LN_SQRT_2PI - block.relation[residual, LN_SCATTER]
+            for path in range(count):
+                paths[_CROSS_TERM, path] += slope * paths[_PULL, path]
+                paths[PATH_LN_WEIGHT, path] += constant - 0.5 * paths[_PULL, path] * paths[_PULL, path]
+    return curvature, slope
+
+
+@formula
+def _place_masses(block: Block, guide: Guide, width: Real, paths: LaneArray, count: int) -> None:
+    """Centre the mass nodes. Near a mass limit, give them the moments of the truncated normal."""
+    for path in range(count):
+        centre = paths[_MASS_CENTRE, path] = _conditional_mean(guide, block.mass, paths, path)
+        paths[_MASS_SHIFT, path], paths[_MASS_STRETCH, path] = 0.0, 1.0
+        room = np.minimum(centre - LN_MASS_MIN, LN_MASS_MAX - centre)
+        if np.any(room < _LIMIT_REACH * width):
+            room = np.minimum(room / width, 10.0)
+            ln_inside = ln_normal_cdf(room)
+            shift = np.exp(ln_normal_pdf(room) - ln_inside)
+            paths[_MASS_SHIFT, path] = np.where(2 * centre < LN_MASS_MIN + LN_MASS_MAX, shift, -shift)
+            variance = np.where(room < -20, 1 / (room * room), 1 - shift * (shift + room))
+            paths[_MASS_STRETCH, path] = np.sqrt(clip(variance, 0.0, 1.0))
+            paths[PATH_LN_WEIGHT, path] += ln_inside
+
+
+@formula
+def _place_inner(block: Block, guide: Guide, pull_slope: Real, paths: LaneArray, count: int) -> None:
+    """Centre the inner variable's nodes on its exact conditional prior times its parabola."""
+    inner = block.size - 1
+    relation, spread = block.relation[inner], 1 / block.whitening[inner, inner]
+    precision, shift = guide.sites[PRECISION, inner], guide.sites[SHIFT, inner]
+    for path in range(count):
+        ln_mass = paths[_INNER_CENTRE, path]
+        width = spread * relation_scatter(relation, clip(ln_mass, LN_MASS_MIN, LN_MASS_MAX))
+        mean = relation_mean(relation, ln_mass) - width * (paths[_PULL, path] - pull_slope * ln_mass)
+        variance = 1 / (1 + precision * width * width)
+        deviate_centre, deviate_width = variance * width * (shift - precision * mean), np.sqrt(variance)
+        paths[_DEVIATE_CENTRE, path], paths[_DEVIATE_WIDTH, path] = deviate_centre, deviate_width
+        paths[_INNER_CENTRE, path], paths[_INNER_WIDTH, path] = mean + width * deviate_centre, width * deviate_width
+        paths[_LN_INTEGRAND, path] += np.log(deviate_width)
+
+
+@formula
+def _add_inner(
+    block: Block, rule: Floats, order: int, paths: LaneArray, count: int, peak: Real, total: Real
+) -> tuple[Real, Real]:
+    values = paths[_VALUES, :count]
+    for index in range(order):
+        node = rule[NODE, index]
+        ln_weight = rule[LN_WEIGHT, index] + 0.5 * node * node
+        for path in range(count):
+            values[path] = paths[_INNER_CENTRE, path] + paths[_INNER_WIDTH, path] * node
+        apply_ln_likelihood(block, block.size - 1, values)
+        for path in range(count):
+            deviate = paths[_DEVIATE_CENTRE, path] + paths[_DEVIATE_WIDTH, path] * node
+            values[path] += paths[_LN_INTEGRAND, path] + (ln_weight - 0.5 * deviate * deviate)
+        peak, total = _add_exponentials(values, peak, total)
+    return peak, total
+
+
+@formula
+def _add_exponentials(exponents: LaneArray, peak: Real, total: Real) -> tuple[Real, Real]:
+    """Add to a sum that is held as total exp(peak)."""
+    new_peak = peak
+    for index in range(len(exponents)):
+        new_peak = np.maximum(exponents[index], new_peak)
+    total *= np.exp(peak - new_peak)
+    for index in range(len(exponents)):
+        total += np.exp(exponents[index] - new_peak)
+    return new_peak, total

@@ -1,0 +1,143 @@
+"""The deterministic integrator: sort sightlines into blocks, then integrate each block."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.likelihood.integrators.block import Block
+from spt_des_likelihood.likelihood.integrators.detection import MEASURE_ROWS, write_detection_rule
+from spt_des_likelihood.likelihood.integrators.guide import SITE_ROWS, Guide, fit_guide
+from spt_des_likelihood.likelihood.integrators.nested import COORDINATES, PATH_LN_WEIGHT, ln_nested_sum
+from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, Terms, write_cholesky
+from spt_des_likelihood.likelihood.observables.sz import Detection
+from spt_des_likelihood.model.population import LATENTS
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
+from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, hermite_rules, legendre_rules
+from spt_des_likelihood.numerics.jit import formula, kernel
+from spt_des_likelihood.numerics.lanes import WIDTH, as_lanes, empty_lanes, gather, lane_blocks, scatter
+
+_MAX_VARIABLES = len(LATENTS) + 1
+#: Centre and precision of a typical mass function, which has slope -3 at the pivot mass.
+_MASS_GUESS = (-3.0, 1.0)
+
+
+class _Plan(NamedTuple):
+    """All that the data fix. The first axis runs over blocks and the second over their variables."""
+
+    size: Integers
+    mass: Integers
+    resolution: Integers
+    term: Integers
+    order: Integers
+    column: Integers  #: (blocks, variables, WIDTH)
+    guess: Floats  #: (blocks, variables, 2 WIDTH)
+
+
+class Quadrature:
+    """Nested Gauss rules that follow each sightline's posterior. `accuracy` scales every order."""
+
+    def __init__(self, layout: Layout, *, accuracy: float) -> None:
+        parts = [_plan_group(layout, terms, sightlines, accuracy) for terms, sightlines in layout.groups()]
+        self._plan = plan = _Plan._make(np.concatenate(column) for column in zip(*parts, strict=True))
+        self._layout = layout
+        self._rules = hermite_rules(plan.order.max()), legendre_rules(plan.resolution.max())
+        outer = np.arange(_MAX_VARIABLES) < plan.mass[:, None]
+        self._max_paths = int(np.where(outer, plan.order, 1).prod(axis=1).max())
+
+    def __call__(self, terms: Terms) -> Floats:
+        """ln of the integral for each sightline."""
+        return _integrate(self._plan, terms, self._layout.address, self._layout.latent, *self._rules, self._max_paths)
+
+
+def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: float) -> _Plan:
+    order = np.ones((_MAX_VARIABLES, len(sightlines)), dtype=np.int64)
+    guess = np.zeros((_MAX_VARIABLES, 2, len(sightlines)))
+    column = np.zeros_like(order)
+    column[: len(terms)] = layout.column[terms][:, sightlines]
+    mass = terms.index(MASS_TERM)
+    for variable, term in enumerate(terms):
+        if term == MASS_TERM:
+            # Each observable outside the mass narrows its distribution, and so needs fewer nodes.
+            order[variable] = 5 if mass == 1 else 3 if mass < len(terms) - 1 else 2
+            guess[variable] = np.reshape(_MASS_GUESS, (2, 1))
+        else:
+            observable = layout.observables[term - 1]
+            order[variable] = observable.order[column[variable]]
+            guess[variable] = observable.guess[:, column[variable]]
+    detection = layout.observables[terms[0] - 1]
+    assert isinstance(detection, Detection)
+    resolution = np.ceil(accuracy * detection.resolution[column[0]]).astype(np.int64)
+    order = np.ceil(accuracy * order).astype(np.int64)
+    order[0] = np.minimum(order[0], MAX_CUSTOM_ORDER)
+
+    # A block takes its lanes' highest orders. Sorting on the data as well keeps the result
+    # independent of the order of the catalogue's rows.
+    members = lane_blocks(np.lexsort((*guess[:, 0], *order)))
+    blocks = len(members)
+    return _Plan(
+        size=np.full(blocks, len(terms)),
+        mass=np.full(blocks, mass),
+        resolution=resolution[members].max(axis=1),
+        term=np.tile(np.pad(terms, (0, _MAX_VARIABLES - len(terms))), (blocks, 1)),
+        order=order[:, members].max(axis=2).T.copy(),
+        column=column[:, members].transpose(1, 0, 2).copy(),
+        guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(blocks, _MAX_VARIABLES, 2 * WIDTH).copy(),
+    )
+
+
+@formula
+def _load(table: Floats, columns: Integers, lanes: LaneArray) -> None:
+    for row in range(len(table)):
+        lanes[row] = gather(table[row], columns)
+
+
+@formula
+def _write_whitening(correlation: Floats, latents: Integers, mass: int, whitening: Floats) -> None:
+    write_cholesky(correlation, latents, whitening)
+    for row in range(len(latents)):  # invert the triangle in place
+        diagonal = 1 / whitening[row, row]
+        for column in range(row):
+            total = 0.0
+            for inner in range(column, row):
+                total -= whitening[row, inner] * whitening[inner, column]
+            whitening[row, column] = total * diagonal
+        whitening[row, row] = diagonal
+    whitening[mass, mass] = 0.0
+
+
+@kernel
+def _integrate(
+    plan: _Plan, terms: Terms, addresses: Integers, latents: Integers, hermite: Floats, legendre: Floats, max_paths: int
+) -> Floats:
+    result = np.zeros(terms.data[MASS_TERM].shape[1])
+    relation = empty_lanes(_MAX_VARIABLES, 4)
+    data = empty_lanes(_MAX_VARIABLES, max([len(table) for table in terms.data]))
+    data_rows, address, latent = np.zeros((3, _MAX_VARIABLES), dtype=np.int64)
+    whitening = np.zeros((_MAX_VARIABLES, _MAX_VARIABLES))
+    guide = Guide(
+        empty_lanes(SITE_ROWS, _MAX_VARIABLES),
+        empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
+        empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
+        empty_lanes(1, 3)[0],
+    )
+    scratch = empty_lanes(MEASURE_ROWS, len(legendre))
+    paths = empty_lanes(COORDINATES + _MAX_VARIABLES, max_paths | 1)  # odd, to spread over the cache
+    guesses = as_lanes(plan.guess)
+
+    for index in range(len(plan.size)):
+        block = Block(plan.size[index], plan.mass[index], relation, data, data_rows, address, whitening)
+        for variable in range(block.size):
+            term, columns = plan.term[index, variable], plan.column[index, variable]
+            address[variable], latent[variable] = addresses[term], latents[term]
+            data_rows[variable] = len(terms.data[term])
+            _load(terms.data[term], columns, data[variable])
+            if term != MASS_TERM:
+                _load(terms.relations[term], columns, relation[variable])
+        _write_whitening(terms.correlation, latent[: block.size], block.mass, whitening)
+
+        orders, resolution = plan.order[index], plan.resolution[index]
+        rest, measure = fit_guide(block, guide, guesses[index], legendre, resolution, scratch)
+        nodes, ln_weights = paths[COORDINATES, : orders[0]], paths[PATH_LN_WEIGHT, : orders[0]]
+        write_detection_rule(rest, measure, resolution, scratch, nodes, ln_weights)
+        scatter(result, plan.column[index, block.mass], ln_nested_sum(block, guide, orders, hermite, paths))
+    return result

@@ -1,0 +1,42 @@
+"""What an integrator needs to know about a kind of measurement."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from spt_des_likelihood.cosmology.background import Background
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+
+
+class State(NamedTuple):
+    """One point in parameter space, as the observables see it."""
+
+    parameters: Parameters
+    background: Background
+    ln_expansion_rate: Floats  #: ln E(z) for each sightline of the integral
+    lensing_curves: Mapping[str, Floats]  #: by follow-up name, from the lensing model
+
+
+class Observable(ABC):
+    """A latent variable x, normal about a line in ln M, seen through a likelihood in x.
+
+    Arrays have one column for each of `sightlines`.
+    """
+
+    #: Which of `model.population.LATENTS` x is. A sightline has each at most once.
+    latent: str
+    #: A sightline has at most one observable for which this is true.
+    scatter_depends_on_mass = False
+    #: The sightlines of the integral that have this measurement.
+    sightlines: Integers
+    #: A `@formula`: ln L(x, data), where data[row] is a row of what `evaluate` returns.
+    ln_likelihood: Callable[[Real, Real], Real]
+    #: Rows `centre` and `precision` of a rough normal approximation to the likelihood.
+    guess: Floats
+    #: The number of quadrature nodes in x at `accuracy = 1`.
+    order: Integers
+
+    @abstractmethod
+    def evaluate(self, state: State) -> tuple[Floats, Floats]:
+        """The relation of x to mass, shape (4, sightlines), and the data, shape (rows, sightlines)."""

@@ -1,0 +1,1 @@
+"""One file for each kind of measurement. See `likelihood.observable` for what each provides."""

@@ -1,0 +1,49 @@
+"""The choices that define an analysis. Ini files, the command line and Python share these names."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.documents import AnyCase, Schema
+from spt_des_likelihood.dataset.manifest import FILE_NAME, RichnessNoise
+from spt_des_likelihood.errors import InputError
+
+FollowUp = Literal["richness", "des"]
+
+
+def _words(value: Any) -> Any:
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
+class Settings(Schema):
+    power: Annotated[Literal["emulator", "camb"], AnyCase] = "emulator"
+    integrator: Annotated[Literal["quadrature", "monte-carlo"], AnyCase] = "quadrature"
+    #: Multiplies the order of every quadrature rule.
+    accuracy: Annotated[float, Field(ge=1, le=4)] = 1.0
+    #: For the Monte Carlo integrator.
+    seed: Annotated[int, Field(ge=0)] = 0
+    #: In place of the dataset's own.
+    richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
+    #: The measurements in the mass calibration; by default all that the dataset has.
+    follow_up: Annotated[tuple[FollowUp, ...] | None, BeforeValidator(_words), Field(min_length=1)] = None
+
+    def uses(self, name: FollowUp) -> bool:
+        return self.follow_up is None or name in self.follow_up
+
+    def uses_des_shear(self, dataset: Dataset) -> bool:
+        return self.uses("des") and "des" in dataset.follow_up
+
+    def applied_to(self, dataset: Dataset) -> Dataset:
+        """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
+        manifest = dataset.survey.manifest
+        if manifest.blind:
+            raise InputError(
+                f"{FILE_NAME} has 'blind: true', and this version cannot hide results. "
+                "To see true values, import the data with --no-blind"
+            )
+        if absent := set(self.follow_up or ()) - dataset.follow_up:
+            raise InputError(f"follow_up names '{min(absent)}', but the dataset has no such measurement")
+        manifest = manifest.model_copy(update={"richness_noise": self.richness_noise or manifest.richness_noise})
+        return replace(dataset, survey=replace(dataset.survey, manifest=manifest))

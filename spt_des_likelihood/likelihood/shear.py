@@ -1,0 +1,195 @@
+"""The likelihood of each DES shear profile (B Eq. 57), as a curve in the lensing mass.
+
+The curve depends on cosmology alone. It is a polynomial in `_compressed` mass, from no mass at
+all up to a ceiling that the data rule out.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.model.des_shear import (
+    DesShearModel,
+    mean_reduced_shear,
+    miscentered_halo,
+    surface_densities,
+)
+from spt_des_likelihood.model.nfw import Radius
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
+from spt_des_likelihood.numerics.jit import formula, kernel
+from spt_des_likelihood.numerics.lanes import WIDTH, empty_lanes, as_lanes, gather, in_every_lane, lane_blocks, scatter
+from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
+from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
+
+#: The rows of a table of curves: the ceiling in ln(M_WL / PIVOT_MASS), the slope there, and the polynomial.
+_CEILING, _END_SLOPE, _POLYNOMIAL = range(3)
+#: This far below the ceiling in ln M_WL, there is no shear.
+_SPAN = 12.0
+#: The ceiling stays below this convergence, as the pole of the reduced shear at 1 would spoil the fit.
+_MAX_CONVERGENCE = 0.7
+
+
+@formula
+def _compressed(below_ceiling: Real) -> Real:
+    """Runs from 0 to 1 much as the cube root of the mass does, but needs no exponential."""
+    base = np.maximum(1 - below_ceiling * (1 / _SPAN), 0.0)
+    return (base * base) * (base * base)
+
+
+@formula
+def ln_shear_likelihood(ln_mass: Real, curve: Real) -> Real:
+    """ln P(g_t | M_WL) for ln_mass = ln(M_WL / PIVOT_MASS). Past the ceiling it falls as chi^2 would."""
+    compressed = _compressed(curve[_CEILING] - ln_mass)
+    inside = np.minimum(compressed, 1.0)
+    beyond = compressed - inside
+    return horner(2 * inside - 1, curve[_POLYNOMIAL:]) + curve[_END_SLOPE] * beyond * (1 + 1.5 * beyond)
+
+
+class _Annuli(NamedTuple):
+    """The data in blocks of `WIDTH` similar lenses. An annulus that a lens lacks has no weight."""
+
+    lenses: Integers  #: (blocks, WIDTH)
+    first_annulus: Integers  #: (blocks + 1,)
+    rows: Floats  #: (annuli, `_RESPONSE` + bins, WIDTH)
+    core_radius: Floats
+    ceiling: Floats
+    ln_normalisation: Floats
+
+
+_ANGLE, _LN_ANGLE, _SHEAR, _INVERSE_ERROR, _RESPONSE = range(5)
+
+
+class ShearLikelihood:
+    """Call it with a `Background` for the curves: shape (rows, lenses), lenses in catalogue order."""
+
+    def __init__(self, dataset: Dataset, *, accuracy: float = 1.0) -> None:
+        profiles, lensing = dataset.des_profiles, dataset.survey.des_lensing
+        if profiles is None or lensing is None or not len(profiles.cluster):
+            raise InputError("the dataset has no DES shear profiles")
+        self._model = model = DesShearModel(lensing, dataset.clusters, profiles)
+        self.lenses = model.lenses
+        lens, error = model.lens_of_annulus, profiles.g_t_error
+        ceiling, self.signal_to_noise = _ceilings(model, profiles.g_t, error)
+
+        rows = np.vstack([model.angle, np.log(model.angle), profiles.g_t, 1 / error, model.response])
+        self._annuli = _Annuli(
+            *_in_blocks(model, rows),
+            model.core_radius,
+            ceiling,
+            -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
+        )
+        size = 14 + 2 * math.ceil(math.log2(max(self.signal_to_noise.max() / 12, 1)))
+        grid = ChebyshevGrid(0.0, 1.0, min(math.ceil(size * accuracy), 26))
+        self._below_ceiling = _SPAN * (1 - grid.nodes**0.25)
+        end_slope = grid.interpolation([1.0], derivative=1)
+        self._to_curve = np.vstack([end_slope, grid.to_coefficients])
+
+    def __call__(self, background: Background) -> Floats:
+        return _curves(self._annuli, *self._model.geometry(background), self._below_ceiling, self._to_curve)
+
+
+def _ceilings(model: DesShearModel, shear: Floats, error: Floats) -> tuple[Floats, Floats]:
+    """For each lens, a mass that is ruled out with room to spare, and the signal-to-noise ratio.
+
+    The ratio is the measured one or, if higher, that which a halo of the pivot mass would have.
+    """
+    fiducial, lens = background(FIDUCIAL), model.lens_of_annulus
+
+    def strength(ln_mass: Floats) -> tuple[Floats, Floats, Floats]:
+        predicted, convergence = model.predict(fiducial, ln_mass)
+        expected = np.sqrt(np.bincount(lens, (predicted / error) ** 2))
+        measured = np.bincount(lens, predicted * shear / error**2) / np.maximum(expected, 1e-30)
+        return expected, measured, np.bincount(lens, convergence > _MAX_CONVERGENCE)
+
+    at_pivot, measured, _ = strength(np.zeros(len(model.lenses)))
+    ruled_out = 1.5 * np.maximum(measured, 0) + 10
+    ceiling, step = np.ones(len(model.lenses)), 2.5
+    for _ in range(8):
+        expected, _, too_dense = strength(ceiling)
+        ceiling += np.where((expected > ruled_out) | (too_dense > 0), -step, step)
+        step /= 2
+    return ceiling, np.maximum(at_pivot, np.abs(measured))
+
+
+def _in_blocks(model: DesShearModel, rows: Floats) -> tuple[Integers, Integers, Floats]:
+    lens = model.lens_of_annulus
+    count = np.bincount(lens)
+    inner_to_outer, first = np.lexsort((model.angle, lens)), np.cumsum(count) - count
+    lenses = lane_blocks(np.argsort(count, kind="stable"))
+    depth = count[lenses].max(axis=1)
+    first_annulus = np.append(0, np.cumsum(depth))
+    block = np.repeat(np.arange(len(lenses)), depth)
+    rank, owner = (np.arange(len(block)) - first_annulus[block])[:, None], lenses[block]
+    packed = rows[:, inner_to_outer[first[owner] + np.minimum(rank, count[owner] - 1)]]
+    packed[_INVERSE_ERROR] *= rank < count[owner]
+    return lenses, first_annulus, np.ascontiguousarray(packed.transpose(1, 0, 2))
+
+
+@formula
+def _chi_squared(
+    ln_mass: Real, ln_expansion_rate: Real, distance: Radius, core: Radius, efficiency: LaneArray, annuli: LaneArray
+) -> Real:
+    halo = miscentered_halo(ln_mass, ln_expansion_rate, core)
+    total = 0.0
+    for index in range(len(annuli)):
+        annulus = annuli[index]
+        radius = Radius(annulus[_ANGLE] * distance.value, annulus[_LN_ANGLE] + distance.ln)
+        surface, excess = surface_densities(halo, radius)
+        predicted = mean_reduced_shear(surface, excess, efficiency, annulus[_RESPONSE:])
+        residual = (annulus[_SHEAR] - predicted) * annulus[_INVERSE_ERROR]
+        total += residual * residual
+    return total
+
+
+@kernel
+def _curves(
+    data: _Annuli,
+    angular_distance: Floats,
+    ln_expansion_rates: Floats,
+    efficiencies: Floats,
+    below_ceiling: Floats,
+    to_curve: Floats,
+) -> Floats:
+    curves = np.empty((1 + len(to_curve), len(angular_distance)))
+    all_annuli = as_lanes(data.rows.reshape(len(data.rows), -1))
+    efficiency = empty_lanes(1, len(efficiencies))[0]
+    chi_squared = empty_lanes(1, len(below_ceiling))[0]
+    for block in range(len(data.lenses)):
+        lenses = data.lenses[block]
+        annuli = all_annuli[data.first_annulus[block] : data.first_annulus[block + 1]]
+        distance, core_radius = gather(angular_distance, lenses), gather(data.core_radius, lenses)
+        distance, core = Radius(distance, np.log(distance)), Radius(core_radius, np.log(core_radius))
+        ln_expansion_rate = gather(ln_expansion_rates, lenses)
+        best_efficiency = 0.0
+        for source_bin in range(len(efficiency)):
+            response = in_every_lane(0.0)
+            for index in range(len(annuli)):
+                response += annuli[index, _RESPONSE + source_bin]
+            efficiency[source_bin] = np.where(response > 0, gather(efficiencies[source_bin], lenses), 0.0)
+            best_efficiency = np.maximum(efficiency[source_bin], best_efficiency)
+
+        # Sigma grows at least as the cube root of the mass, so this step restores the limit.
+        ceiling = gather(data.ceiling, lenses)
+        innermost = Radius(annuli[0, _ANGLE] * distance.value, annuli[0, _LN_ANGLE] + distance.ln)
+        surface = surface_densities(miscentered_halo(ceiling, ln_expansion_rate, core), innermost)[0]
+        ceiling -= 3 * np.log(np.maximum(surface * best_efficiency / _MAX_CONVERGENCE, 1.0))
+
+        for node in range(len(chi_squared)):
+            ln_mass = ceiling - below_ceiling[node]
+            chi_squared[node] = _chi_squared(ln_mass, ln_expansion_rate, distance, core, efficiency, annuli)
+        scatter(curves[_CEILING], lenses, ceiling)
+        for row in range(_END_SLOPE, len(curves)):
+            total = 0.0
+            for node in range(len(chi_squared)):
+                # The constant is set apart, so that rounding in the fit does not scale with it.
+                total -= 0.5 * to_curve[row - 1, node] * (chi_squared[node] - chi_squared[0])
+            if row == _END_SLOPE:
+                total = np.minimum(total, 0.0)
+            elif row == _POLYNOMIAL:
+                total += gather(data.ln_normalisation, lenses) - 0.5 * chi_squared[0]
+            scatter(curves[row], lenses, total)
+    return curves

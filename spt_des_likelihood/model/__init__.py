@@ -1,0 +1,1 @@
+"""How a halo becomes observed data: scaling relations, noise, selection and shear."""

@@ -1,0 +1,53 @@
+"""The DES weak-lensing mass M_WL against the halo mass."""
+
+import math
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.dataset.calibration import MassBias
+from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SCATTER_SLOPE, SLOPE, Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+
+SECTION = "des_lensing"
+#: Each is in units of its own standard deviation.
+PARAMETERS = ("bias_1", "bias_2", "bias_slope", "scatter", "scatter_slope")
+
+#: ln(PIVOT_MASS / M_0), with the M_0 of B Eq. 36.
+_PIVOT_OFFSET = math.log(PIVOT_MASS / 2e14)
+#: B Eq. 39: the differences between two hydrodynamical simulations, added in quadrature.
+_BARYON_ERROR = {"bias_1": 0.02, "bias_slope": 0.018, "scatter": 0.25, "scatter_slope": 0.59}
+
+
+class LensingMassRelation:
+    """ln(M_WL / PIVOT_MASS) against mass, B Eq. 36 to 39. It is linear in its parameters."""
+
+    def __init__(self, table: MassBias, redshift: Floats) -> None:
+        def with_baryons(name: str, error: list[float] | float) -> Floats:
+            return np.asarray(np.hypot(error, _BARYON_ERROR[name]))
+
+        def at_redshift(values: list[float] | Floats) -> Floats:
+            return np.interp(redshift, table.redshifts, values)
+
+        bias_1 = np.copysign(with_baryons("bias_1", table.bias_error_1), table.bias_error_1)
+        bias_slope = with_baryons("bias_slope", table.mass_slope_error)
+        scatter_slope = with_baryons("scatter_slope", table.variance_slope_error)
+        # The first entry is the relation with all parameters 0; the rest are its derivatives.
+        terms = np.zeros((1 + len(PARAMETERS), 4, len(redshift)))
+        terms[0, INTERCEPT] = at_redshift(table.ln_bias) - _PIVOT_OFFSET
+        terms[0, SLOPE] = table.mass_slope
+        terms[0, LN_SCATTER] = at_redshift(table.ln_variance) / 2
+        terms[0, SCATTER_SLOPE] = table.variance_slope / 2
+        terms[1, INTERCEPT] = at_redshift(bias_1)
+        terms[2, INTERCEPT] = at_redshift(table.bias_error_2)
+        terms[3, SLOPE] = bias_slope
+        terms[4, LN_SCATTER] = at_redshift(with_baryons("scatter", table.ln_variance_error)) / 2
+        terms[5, SCATTER_SLOPE] = scatter_slope / 2
+        terms[:, INTERCEPT] += _PIVOT_OFFSET * terms[:, SLOPE]
+        terms[:, LN_SCATTER] += _PIVOT_OFFSET * terms[:, SCATTER_SLOPE]
+        self._terms = terms
+
+    def __call__(self, parameters: Parameters) -> Floats:
+        values = np.array([1.0, *(parameters[SECTION][name] for name in PARAMETERS)])
+        relation: Floats = np.einsum("p,prh->rh", values, self._terms)
+        return relation

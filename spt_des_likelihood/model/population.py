@@ -1,0 +1,74 @@
+"""What all observables share: a log-normal relation to mass, with correlated scatter."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from spt_des_likelihood.dataset.survey import Fields
+from spt_des_likelihood.errors import ImpossiblePoint
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, Strings
+from spt_des_likelihood.numerics.jit import formula
+
+#: Values by section and name, as in a CosmoSIS values file.
+Parameters: TypeAlias = Mapping[str, Mapping[str, float]]
+
+#: A relation is an array of shape (4, halos) with these rows. With m = ln(M / PIVOT_MASS), the
+#: logarithm of the observable has mean INTERCEPT + SLOPE m and width exp(LN_SCATTER + SCATTER_SLOPE m).
+INTERCEPT, SLOPE, LN_SCATTER, SCATTER_SLOPE = range(4)
+POWER_LAW_PARAMETERS = ("ln_amplitude", "mass_slope", "redshift_slope", "scatter")
+
+CORRELATION_SECTION = "scatter_correlation"
+#: The intrinsic properties that scatter, in the order in which their names form a parameter's.
+LATENTS = ("sz", "lensing", "richness")
+CORRELATION_PARAMETERS = tuple(f"{a}_{b}" for a, b in combinations(LATENTS, 2))
+_PLACES = dict(zip(CORRELATION_PARAMETERS, combinations(range(len(LATENTS)), 2), strict=True))
+_SMALLEST_EIGENVALUE = 1e-9
+
+
+class Sightlines(NamedTuple):
+    """Where halos are: each at a redshift, behind a patch of the SZ survey."""
+
+    redshift: Floats
+    survey: Strings
+    gamma: Floats
+    redshift_slope_offset: Floats
+
+    @classmethod
+    def through(cls, fields: Fields, field: Integers, redshift: Floats) -> "Sightlines":
+        return cls(redshift, fields.survey[field], fields.gamma[field], fields.redshift_slope_offset[field])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sightlines"]) -> "Sightlines":
+        return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
+
+    def select(self, rows: Integers | Mask) -> "Sightlines":
+        return Sightlines._make(column[rows] for column in self)
+
+
+@formula
+def relation_mean(relation: Real, ln_mass: Real) -> Real:
+    return relation[INTERCEPT] + relation[SLOPE] * ln_mass
+
+
+@formula
+def relation_scatter(relation: Real, ln_mass: Real) -> Real:
+    return np.exp(relation[LN_SCATTER] + relation[SCATTER_SLOPE] * ln_mass)
+
+
+def ln_scatter(parameters: Parameters, section: str) -> float:
+    if not parameters[section]["scatter"] > 0:
+        raise ImpossiblePoint(f"[{section}] scatter is not positive")
+    return float(np.log(parameters[section]["scatter"]))
+
+
+def correlation_matrix(parameters: Parameters) -> Floats:
+    """B Eq. 46 without its widths, in the order of `LATENTS`. A correlation not given is 0."""
+    matrix = np.identity(len(LATENTS))
+    for name, value in parameters.get(CORRELATION_SECTION, {}).items():
+        row, column = _PLACES[name]
+        matrix[row, column] = matrix[column, row] = value
+    if not np.linalg.eigvalsh(matrix)[0] > _SMALLEST_EIGENVALUE:
+        raise ImpossiblePoint(f"[{CORRELATION_SECTION}] is not a positive-definite matrix")
+    return matrix

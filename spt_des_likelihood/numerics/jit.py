@@ -1,0 +1,63 @@
+"""The decorators that compile code with numba, and where the compiled code is kept."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_PACKAGES_WITH_COMPILED_CODE = ("numerics", "cosmology", "model", "likelihood")
+
+
+def formula(function: Function) -> Function:
+    """Mark a function that works on numpy arrays as written, and is inlined in compiled code.
+
+    In compiled code it may not allocate, which spares it all reference counting.
+    """
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on its first call, and cache the result on disk."""
+    with _cache_for(function):
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def callback(signature: Any, function: Callable[..., Any], source: Callable[..., Any]) -> Any:
+    """Compile `function` for kernels to call by address. `source` is the formula it wraps."""
+    with _cache_for(source):
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+
+
+@cache
+def _package_digest() -> bytes:
+    root = Path(__file__).parents[1]
+    files = sorted(p for name in _PACKAGES_WITH_COMPILED_CODE for p in (root / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+
+
+@contextmanager
+def _cache_for(function: Callable[..., Any]) -> Iterator[None]:
+    """Point numba at a folder named for all the source that `function` may inline.
+
+    numba itself watches only the file of the outermost function, so after an edit to a formula
+    in another file it would go on running the old physics.
+    """
+    digest = hashlib.sha256(_package_digest() + Path(inspect.getfile(function)).read_bytes())
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    base = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    config.CACHE_DIR = os.path.join(base, "spt_des_likelihood", digest.hexdigest()[:16])
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = chosen
