@@ -1,0 +1,29 @@
+"""Cosmology from SPT galaxy clusters, with masses calibrated by weak lensing. See docs/python.md."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that the command line and single stages start quickly.
+_MODULES = {
+    "ClusterLikelihood": "likelihood.full",
+    "Dataset": "dataset.catalogue",
+    "Evaluation": "likelihood.full",
+    "ImpossiblePoint": "errors",
+    "InputError": "errors",
+    "Mock": "mocks.draw",
+    "draw_mock": "mocks.draw",
+    "read_dataset": "dataset.folder",
+    "read_survey": "dataset.folder",
+    "read_values": "dataset.values",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,8 @@
 """The two failures that the package reports on purpose. Any other exception is a bug."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,3 +19,12 @@ def suggestion(given: str, known: Collection[str]) -> str:
         return f"did you mean '{nearest[0]}'?"
     listed = ", ".join(list(known)[:12]) + (", ..." if len(known) > 12 else "")
     return f"use one of: {listed}" if known else "remove it"
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Put `source`, such as a file's name, in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None

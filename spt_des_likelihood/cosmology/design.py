@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.parameters import Cosmology
-from spt_des_likelihood.errors import ImpossiblePoint
+from spt_des_likelihood.cosmology.parameters import SECTION, Cosmology
+from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 Box = dict[str, tuple[float, float]]
 
@@ -20,7 +20,13 @@ FULL_RANGE: Box = {
 CORE_RANGE: Box = FULL_RANGE | {"omega_m": (0.232, 0.4), "h0": (0.58, 0.82), "wa": (0.0, 0.0)}
 #: Where w + wa nears 0 and dark energy matters at recombination.
 EARLY_DARK_ENERGY_RANGE: Box = FULL_RANGE | {"w": (-1.2, -0.33), "wa": (0.0, 1.0)}
+#: The far end of that, where dark energy can outweigh matter at all times.
+DOMINANT_DARK_ENERGY_RANGE: Box = FULL_RANGE | {"omega_m": (0.1, 0.3), "w": (-0.55, -0.33), "wa": (0.2, 0.55)}
+#: The edge of the prior itself.
+EDGE_RANGE: Box = FULL_RANGE | {"omega_m": (0.1, 0.4), "w": (-0.6, -0.33), "w + wa": (-0.05, -1e-4)}
 MIN_OMCH2 = 0.04
+CAMB_REMEDY = "use the exact spectrum: power = camb in the cosmology stage, or --power camb"
+_RANGE_WITH_CURVATURE = FULL_RANGE | {"omega_k": (0.0, 0.0)}
 _ROUNDING = 1e-9
 
 
@@ -31,25 +37,26 @@ def sample_cosmologies(box: Box, count: int, seed: int) -> list[Cosmology]:
     cosmologies: list[Cosmology] = []
     while len(cosmologies) < count:
         fractions = np.clip(generator.uniform(-0.055, 1.055, len(box)), 0, 1)
-        cosmology = Cosmology(**dict(zip(box, (low + fractions * (high - low)).tolist(), strict=True)))
+        values = dict(zip(box, (low + fractions * (high - low)).tolist(), strict=True))
+        if "w + wa" in values:
+            values["wa"] = values.pop("w + wa") - values["w"]
+        cosmology = Cosmology(**values)
         if cosmology.omch2 > MIN_OMCH2 and cosmology.w + cosmology.wa < 0:
             cosmologies.append(cosmology)
     return cosmologies
 
 
-def outside_range(cosmology: Cosmology) -> str | None:
-    """Name the first parameter that is outside `FULL_RANGE`, with the range, if one is."""
-    for name, (low, high) in (FULL_RANGE | {"omega_k": (0.0, 0.0)}).items():
+def check_range(cosmology: Cosmology) -> None:
+    """Raise `InputError` outside `FULL_RANGE`. The message holds no value of a parameter."""
+    for name, (low, high) in _RANGE_WITH_CURVATURE.items():
         if not low - _ROUNDING <= getattr(cosmology, name) <= high + _ROUNDING:
-            return f"{name} from {low:g} to {high:g}" if low < high else f"{name} = {low:g} only"
-    return None
+            covered = f"{name} from {low:g} to {high:g}" if low < high else f"{name} = {low:g}"
+            raise InputError(f"[{SECTION}] leaves the emulator's range, {covered}; stay inside it, or {CAMB_REMEDY}")
 
 
-def check_covered(cosmology: Cosmology) -> None:
-    """Raise `ImpossiblePoint` unless the emulator was trained on cosmologies like this one."""
-    if covered := outside_range(cosmology):
-        raise ImpossiblePoint(f"the emulator covers {covered}")
+def check_prior(cosmology: Cosmology) -> None:
+    """Raise `ImpossiblePoint` in the two corners of `FULL_RANGE` that the emulator's prior excludes."""
     if cosmology.omch2 <= MIN_OMCH2:
-        raise ImpossiblePoint(f"the emulator covers omch2 above {MIN_OMCH2}")
+        raise ImpossiblePoint(f"omch2 is not above {MIN_OMCH2}, as the emulator requires (power = camb does not)")
     if cosmology.w + cosmology.wa >= 0:
-        raise ImpossiblePoint("the emulator covers w + wa below 0")
+        raise ImpossiblePoint("w + wa is not below 0")

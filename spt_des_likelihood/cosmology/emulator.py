@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import dark_energy_density, write_ln_growth
-from spt_des_likelihood.cosmology.design import check_covered
+from spt_des_likelihood.cosmology.design import check_prior, check_range
 from spt_des_likelihood.cosmology.grids import REDSHIFT_GRID
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.cosmology.variance import MassVariance, ln_lagrangian_radii
@@ -46,20 +46,22 @@ class Emulator:
             self._coefficients = Coefficients(**stored)
 
     def __call__(self, cosmology: Cosmology) -> MassVariance:
-        check_covered(cosmology)
+        check_range(cosmology)
+        check_prior(cosmology)
         ln_radii = ln_lagrangian_radii(cosmology)
         return MassVariance(*_emulate(cosmology, *self._coefficients, ln_radii, REDSHIFT_GRID.nodes))
 
 
 @kernel
 def descriptors(cosmology: Cosmology) -> Floats:
-    """The emulator's variables, each scaled to about -1 to 1."""
+    """The emulator's variables, each of order 1."""
     omnuh2 = cosmology.mnu * OMNUH2_PER_EV
     omcbh2 = cosmology.omega_m * cosmology.h0**2 - omnuh2
 
-    def dark_energy_share(one_plus_z: float) -> float:
+    def speed_up(one_plus_z: float) -> float:
+        """The share of the expansion rate that is due to dark energy, radiation aside."""
         dark = dark_energy_density(cosmology, math.log(one_plus_z))
-        return dark / (dark + cosmology.omega_m * one_plus_z**3)
+        return 1 - 1 / math.sqrt(1 + dark / (cosmology.omega_m * one_plus_z**3))
 
     return np.array(
         [
@@ -69,10 +71,10 @@ def descriptors(cosmology: Cosmology) -> Floats:
             2 * math.sqrt((cosmology.mnu + 0.01) / 0.61) - 1.1,
             (cosmology.n_s - 0.97) / 0.13,
             (cosmology.h0 - 0.725) / 0.175,
-            2 * dark_energy_share(1.7) - 1,
-            2 * dark_energy_share(6.0) - 1,
-            2 * dark_energy_share(100.0) - 1,
-            2 * dark_energy_share(2000.0) - 1,
+            4 * speed_up(1.7) - 1,
+            3 * speed_up(6.0),
+            3 * speed_up(100.0),
+            3 * speed_up(2000.0),
         ]
     )
 

@@ -13,6 +13,13 @@ from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats
 
 
+class Universe(NamedTuple):
+    """All that the clusters need of cosmology."""
+
+    background: Background
+    ln_mass_function: Floats  #: ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`)
+
+
 class Solution(NamedTuple):
     cosmology: Cosmology
     background: Background
@@ -23,11 +30,13 @@ class Solution(NamedTuple):
     def s_8(self) -> float:
         return float(self.variance.sigma_8 * (self.cosmology.omega_m / 0.3) ** 0.5)
 
-    def ln_mass_function(self, overdensity: float) -> Floats:
+    def universe(self, overdensity: float) -> Universe:
+        """Add the mass function, for masses within `overdensity` times the critical density."""
         omega_m, omega_cb = self.cosmology.omega_m, self.cosmology.omega_cb
-        return tinker_mass_function(
+        ln_mass_function = tinker_mass_function(
             self.variance, self.background, omega_m=omega_m, omega_cb=omega_cb, overdensity=overdensity
         )
+        return Universe(self.background, ln_mass_function)
 
 
 class CosmologySolver:

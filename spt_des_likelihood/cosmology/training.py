@@ -34,11 +34,15 @@ _REGIONS = {
     "lcdm.ini and wcdm.ini": (design.CORE_RANGE, 500, 100, 4.0),
     "whole range": (design.FULL_RANGE, 1200, 200, 1.0),
     "early dark energy": (design.EARLY_DARK_ENERGY_RANGE, 700, 100, 0.7),
+    "dominant dark energy": (design.DOMINANT_DARK_ENERGY_RANGE, 600, 100, 0.5),
+    "w + wa just below 0": (design.EDGE_RANGE, 400, 60, 0.5),
 }
 #: A term is kept if its exponents, weighted by these costs, add up to at most `_BUDGET`.
-_COST_OF_DESCRIPTOR = (2, 4, 2, 4, 7, 6, 5, 5, 3)
+_COST_OF_DESCRIPTOR = (2, 3, 2, 4, 7, 6, 6, 4, 3)
 _BUDGET = 14
-_COMPONENTS = 23
+_COMPONENTS = 31
+#: Damps the highest terms, which few cosmologies constrain. Chosen, like the costs, by cross-validation.
+_RIDGE = 0.01
 
 
 def train(destination: Path, spectra_folder: Path, *, processes: int) -> None:
@@ -54,7 +58,9 @@ def train(destination: Path, spectra_folder: Path, *, processes: int) -> None:
                 terms.append(polynomial_terms(descriptors(tilted), exponents))
                 targets.append(_target(tilted, _retilt(spectra, n_s - cosmology.n_s)))
                 weights.append([weight])
-    fitted = np.linalg.lstsq(np.multiply(terms, weights), np.multiply(targets, weights))[0]
+    ridge = np.diag(_RIDGE * (exponents @ _COST_OF_DESCRIPTOR / _BUDGET) ** 3)
+    wanted = np.pad(np.multiply(targets, weights), ((0, len(ridge)), (0, 0)))
+    fitted = np.linalg.lstsq(np.vstack([np.multiply(terms, weights), ridge]), wanted)[0]
     components = np.linalg.svd(np.array(targets)[:, 1:], full_matrices=False)[2][:_COMPONENTS]
     reduced = np.column_stack([fitted[:, 0], fitted[:, 1:] @ components.T])
     with destination.open("wb") as file:

@@ -15,6 +15,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
 MAX_CLUSTERS = 1_000_000
 MAX_ANNULI_PER_CLUSTER = 100
+MAX_THETA_CORE_ARCMIN = 60.0
 #: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
 _ROUNDING = 1e-6
 #: Radii recomputed from angles may differ by this fraction from those that chose the sources.
@@ -115,7 +116,7 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         redshift=table.numbers("redshift", within=(low - _ROUNDING, high + _ROUNDING)),
         xi=table.numbers("xi", within=(0, MAX_XI / 2)),
         richness=table.numbers("richness", above=0, within=(0, 5000), optional=True),
-        theta_core_arcmin=table.numbers("theta_core_arcmin", unit="arcmin", within=(0, 60), optional=True),
+        theta_core_arcmin=table.numbers("theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True),
     )
 
     def require_above_cut(name: str, values: Floats, cut: Floats) -> None:

@@ -25,7 +25,7 @@ class DesLensingManifest(Schema):
 class MockRecord(Schema):
     """How a mock was drawn."""
 
-    seed: int
+    seed: Annotated[int, Field(ge=0)]
     truth: str
     area_scale: Positive = 1.0
     shape_noise_scale: Positive = 1.0

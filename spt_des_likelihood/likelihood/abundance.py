@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.cosmology.solver import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.likelihood.counts import CountRule, count_rule
-from spt_des_likelihood.likelihood.density import ClusterDensity, Universe
+from spt_des_likelihood.likelihood.density import ClusterDensity
 from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
 from spt_des_likelihood.likelihood.observables.richness import Richness
 from spt_des_likelihood.likelihood.observables.sz import Detection
+from spt_des_likelihood.model.parameters import needed_sections
 from spt_des_likelihood.model.population import Parameters, Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
@@ -44,6 +46,8 @@ class AbundanceResult(NamedTuple):
 class Abundance:
     def __init__(self, dataset: Dataset, *, accuracy: float = 1.0) -> None:
         survey, clusters = dataset.survey, dataset.clusters
+        #: The scaling relations that must be among the parameters.
+        self.sections = needed_sections(survey)
         rule = count_rule(survey, accuracy)
         self._count_weights = rule.weights
         self._ln_area = np.log(survey.fields.area_deg2[clusters.field])

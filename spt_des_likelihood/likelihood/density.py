@@ -1,25 +1,18 @@
 """The expected density of clusters with given measurements: B Eq. 52."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import Background, ln_volume_element
+from spt_des_likelihood.cosmology.background import ln_volume_element
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_GRID, RedshiftInterpolator
+from spt_des_likelihood.cosmology.solver import Universe
 from spt_des_likelihood.likelihood.integrators.terms import Layout, Terms
 from spt_des_likelihood.likelihood.observable import Observable, State
 from spt_des_likelihood.model.population import Parameters, correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
 
 Integrator = Callable[[Terms], Floats]
-
-
-class Universe(NamedTuple):
-    """What the cosmology and mass-function stages hand on."""
-
-    background: Background
-    ln_mass_function: Floats  #: ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`)
 
 
 class ClusterDensity:

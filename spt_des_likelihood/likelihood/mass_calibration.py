@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from spt_des_likelihood.cosmology.solver import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import selected_density
-from spt_des_likelihood.likelihood.density import ClusterDensity, Integrator, Universe
+from spt_des_likelihood.likelihood.density import ClusterDensity, Integrator
 from spt_des_likelihood.likelihood.integrators.monte_carlo import MonteCarlo
 from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
 from spt_des_likelihood.likelihood.integrators.terms import Layout
@@ -18,6 +19,7 @@ from spt_des_likelihood.likelihood.observables.richness import Richness
 from spt_des_likelihood.likelihood.observables.sz import Detection
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
+from spt_des_likelihood.model.parameters import needed_sections
 from spt_des_likelihood.model.population import Parameters, Sightlines
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -32,6 +34,8 @@ class MassCalibration:
         follow_up.append(Richness(np.flatnonzero(measured), clusters.redshift, clusters.richness, survey.manifest))
         if shear and survey.des_lensing:
             follow_up.append(DesShear(shear, survey.des_lensing.calibration.mass_bias, clusters.redshift))
+        #: The scaling relations that must be among the parameters.
+        self.sections = needed_sections(survey, richness_redshifts=clusters.redshift[measured], des_shear=bool(shear))
         self._followed = np.unique(np.concatenate([observable.sightlines for observable in follow_up]))
 
         # A cluster whose richness is left out still passed its field's cut.

@@ -36,6 +36,8 @@ class Observable(ABC):
     guess: Floats
     #: The number of quadrature nodes in x at `accuracy = 1`.
     order: Integers
+    #: The number of nodes in mass that this observable calls for, if more than the usual.
+    mass_order: Integers | None = None
 
     @abstractmethod
     def evaluate(self, state: State) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ class Settings(Schema):
     #: In place of the dataset's own.
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     #: The measurements in the mass calibration; by default all that the dataset has.
-    follow_up: Annotated[tuple[FollowUp, ...] | None, BeforeValidator(_words), Field(min_length=1)] = None
+    follow_up: Annotated[Annotated[tuple[FollowUp, ...], Field(min_length=1)] | None, BeforeValidator(_words)] = None
 
     def uses(self, name: FollowUp) -> bool:
         return self.follow_up is None or name in self.follow_up

@@ -28,7 +28,7 @@ from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 #: The rows of a table of curves: the ceiling in ln(M_WL / PIVOT_MASS), the slope there, and the polynomial.
 _CEILING, _END_SLOPE, _POLYNOMIAL = range(3)
 #: This far below the ceiling in ln M_WL, there is no shear.
-_SPAN = 12.0
+_SPAN = 28.0
 #: The ceiling stays below this convergence, as the pole of the reduced shear at 1 would spoil the fit.
 _MAX_CONVERGENCE = 0.7
 
@@ -37,7 +37,8 @@ _MAX_CONVERGENCE = 0.7
 def _compressed(below_ceiling: Real) -> Real:
     """Runs from 0 to 1 much as the cube root of the mass does, but needs no exponential."""
     base = np.maximum(1 - below_ceiling * (1 / _SPAN), 0.0)
-    return (base * base) * (base * base)
+    fourth = (base * base) * (base * base)
+    return fourth * fourth
 
 
 @formula
@@ -82,9 +83,9 @@ class ShearLikelihood:
             ceiling,
             -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
         )
-        size = 14 + 2 * math.ceil(math.log2(max(self.signal_to_noise.max() / 12, 1)))
+        size = 14 + 2 * math.ceil(math.log2(max(self.signal_to_noise.max() / 20, 1)))
         grid = ChebyshevGrid(0.0, 1.0, min(math.ceil(size * accuracy), 26))
-        self._below_ceiling = _SPAN * (1 - grid.nodes**0.25)
+        self._below_ceiling = _SPAN * (1 - grid.nodes**0.125)
         end_slope = grid.interpolation([1.0], derivative=1)
         self._to_curve = np.vstack([end_slope, grid.to_coefficients])
 

@@ -1,0 +1,1 @@
+"""Synthetic datasets, drawn from the model halo by halo."""

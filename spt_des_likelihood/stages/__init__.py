@@ -1,0 +1,1 @@
+"""The CosmoSIS stages. This package alone knows the names and units in the data block."""

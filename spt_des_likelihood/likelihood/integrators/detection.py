@@ -25,10 +25,12 @@ _POINTS, _MASSES = range(2)
 
 
 class Rest(NamedTuple):
-    """exp(-precision (ln zeta - centre)^2 / 2), the approximation to all but P(xi | zeta)."""
+    """The approximation to all of the integrand but P(xi | zeta): a normal, skewed about `reference`."""
 
     centre: Real
     precision: Real
+    reference: Real  #: a guess at where the whole integrand peaks
+    cubic: Real
 
 
 class Measure(NamedTuple):
@@ -43,10 +45,18 @@ def _penalty(rest: Rest, ln_zeta: Real) -> Real:
 
 
 @formula
-def _window(data: LaneArray, rest: Rest, reference: Real) -> tuple[Real, Real]:
-    """Bounds outside which the measure is certain to be `_DEPTH` below its value at `reference`."""
+def _ln_rest(rest: Rest, ln_zeta: Real) -> Real:
+    # The cubic term levels off before it can outgrow the quadratic one.
+    offset = ln_zeta - rest.reference
+    skew = rest.cubic * offset
+    return rest.precision * skew * offset * offset / (rest.precision + 2.5 * abs(skew)) - _penalty(rest, ln_zeta)
+
+
+@formula
+def _window(data: LaneArray, rest: Rest) -> tuple[Real, Real]:
+    """Bounds outside which the measure, skew aside, is `_DEPTH` below its value at the reference."""
     floor = data[LN_ZETA_MIN]
-    reference = np.maximum(reference, floor)
+    reference = np.maximum(rest.reference, floor)
     xi = mean_xi(reference)
     miss = xi - clip(xi, data[XI_LOW], data[XI_HIGH])
     budget = _DEPTH + 0.5 * miss * miss + _penalty(rest, reference)
@@ -61,9 +71,9 @@ def _window(data: LaneArray, rest: Rest, reference: Real) -> tuple[Real, Real]:
 
 
 @formula
-def sample_measure(block: Block, rest: Rest, reference: Real, legendre: Floats, count: int, scratch: LaneArray) -> Measure:
-    """Sample P(xi | zeta) times `rest` at `count` points. `reference` is a guess at its peak."""
-    low, high = _window(block.data[0], rest, reference)
+def sample_measure(block: Block, rest: Rest, legendre: Floats, count: int, scratch: LaneArray) -> Measure:
+    """Sample P(xi | zeta) times `rest` at `count` points."""
+    low, high = _window(block.data[0], rest)
     middle, half_length = 0.5 * (high + low), 0.5 * np.maximum(high - low, 1e-9)
     points, masses = scratch[_POINTS, :count], scratch[_MASSES, :count]
     for index in range(count):
@@ -71,7 +81,7 @@ def sample_measure(block: Block, rest: Rest, reference: Real, legendre: Floats, 
     apply_ln_likelihood(block, 0, masses)
     peak = -np.inf
     for index in range(count):
-        masses[index] += legendre[count, LN_WEIGHT, index] - _penalty(rest, points[index])
+        masses[index] += legendre[count, LN_WEIGHT, index] + _ln_rest(rest, points[index])
         peak = np.maximum(masses[index], peak)
     total, first, second = 0.0, 0.0, 0.0
     for index in range(count):
@@ -100,4 +110,4 @@ def write_detection_rule(
     for index in range(len(nodes)):
         nodes[index] = measure.mean + measure.width * clip(nodes[index], points[0], points[count - 1])
         ln_weight = np.log(np.maximum(ln_weights[index], 1e-300))
-        ln_weights[index] = measure.ln_total + ln_weight + _penalty(rest, nodes[index])
+        ln_weights[index] = measure.ln_total + ln_weight - _ln_rest(rest, nodes[index])

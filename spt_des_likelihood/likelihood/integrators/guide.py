@@ -7,6 +7,7 @@ the last guide put that variable. An error in the guide costs accuracy, but adds
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import hermite_e
 
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
@@ -17,8 +18,12 @@ from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip
 
 #: The rows of `Guide.sites`. A parabola is SHIFT x - PRECISION x^2 / 2, fitted at PROBE +- PROBE_WIDTH.
-PRECISION, SHIFT, PROBE, PROBE_WIDTH, MEAN, OFFSET, _INVERSE_SCATTER, _SLOPE, _INTERCEPT, _WHITENED = range(10)
-SITE_ROWS = 10
+PRECISION, SHIFT, CUBIC, PROBE, PROBE_WIDTH, MEAN, OFFSET, _INVERSE_SCATTER, _SLOPE, _INTERCEPT, _WHITENED, _RESPONSE = range(12)
+SITE_ROWS = 12
+PROBES = 4
+_PROBE_NODES = hermite_e.hermegauss(PROBES)[0]
+#: From values at the probes to the coefficients of Hermite polynomials.
+_PROJECTION = np.linalg.inv(hermite_e.hermevander(_PROBE_NODES, PROBES - 1))
 
 _MAX_ROUNDS = 12
 #: In one round a probe moves this far at most, in units of its variable, a logarithm.
@@ -36,7 +41,7 @@ class Guide(NamedTuple):
     sites: LaneArray  #: (SITE_ROWS, variables)
     gain: LaneArray  #: (variables, variables), lower triangle
     covariance: LaneArray  #: the same shape
-    probes: LaneArray  #: (3,)
+    probes: LaneArray  #: (PROBES,)
 
 
 @formula
@@ -49,20 +54,21 @@ def fit_guide(
         centre, precision = guess[variable, 0], guess[variable, 1]
         sites[PRECISION, variable], sites[SHIFT, variable] = precision, precision * centre
         sites[PROBE, variable] = 0.0
-    rest = _eliminate(block, guide, False)
-    variance = 1 / (rest.precision + sites[PRECISION, 0])
-    mean = (rest.precision * rest.centre + sites[SHIFT, 0]) * variance
+    centre, precision = _eliminate(block, guide, False)
+    variance = 1 / (precision + sites[PRECISION, 0])
+    mean = (precision * centre + sites[SHIFT, 0]) * variance
     _propagate(block, guide, mean, variance)
     for variable in range(block.size):
         sites[PROBE, variable] = sites[MEAN, variable]
         sites[PROBE_WIDTH, variable] = _probe_width(guide, variable)
 
-    measure = Measure(mean, mean, mean)
+    rest, measure = Rest(centre, precision, mean, mean), Measure(mean, mean, mean)
     for _ in range(_MAX_ROUNDS):
         for variable in range(1, block.size):
             _fit_parabola(block, guide, variable)
-        rest = _eliminate(block, guide, True)
-        measure = sample_measure(block, rest, sites[PROBE, 0], legendre, resolution, scratch)
+        centre, precision = _eliminate(block, guide, True)
+        rest = Rest(centre, precision, sites[PROBE, 0], _cubic_in_ln_zeta(block, guide))
+        measure = sample_measure(block, rest, legendre, resolution, scratch)
         _propagate(block, guide, measure.mean, measure.width * measure.width)
         if not np.any(_move_probes(block, guide) > 0):
             break
@@ -97,14 +103,20 @@ def _move_probes(block: Block, guide: Guide) -> Real:
 @formula
 def _fit_parabola(block: Block, guide: Guide, variable: int) -> None:
     sites, probes = guide.sites, guide.probes
-    centre, step = sites[PROBE, variable], np.sqrt(3.0) * sites[PROBE_WIDTH, variable]
-    probes[0], probes[1], probes[2] = centre - step, centre, centre + step
+    centre, width = sites[PROBE, variable], sites[PROBE_WIDTH, variable]
+    for index in range(PROBES):
+        probes[index] = centre + width * _PROBE_NODES[index]
     apply_ln_likelihood(block, variable, probes)
-    inverse_step = 1 / step
-    curvature = (2 * probes[1] - probes[0] - probes[2]) * inverse_step * inverse_step
-    precision = np.maximum(curvature, _MIN_MASS_PRECISION if variable == block.mass else 0.0)
+    slope, curvature, cubic = 0.0, 0.0, 0.0
+    for index in range(PROBES):
+        slope += _PROJECTION[1, index] * probes[index]
+        curvature += _PROJECTION[2, index] * probes[index]
+        cubic += _PROJECTION[3, index] * probes[index]
+    per_width = 1 / width
+    precision = np.maximum(-2 * curvature * per_width * per_width, _MIN_MASS_PRECISION if variable == block.mass else 0.0)
     sites[PRECISION, variable] = precision
-    sites[SHIFT, variable] = 0.5 * (probes[2] - probes[0]) * inverse_step + precision * centre
+    sites[SHIFT, variable] = slope * per_width + precision * centre
+    sites[CUBIC, variable] = cubic * per_width * per_width * per_width
 
 
 @formula
@@ -146,8 +158,11 @@ def _write_population_prior(block: Block, guide: Guide, probed: bool) -> None:
 
 
 @formula
-def _eliminate(block: Block, guide: Guide, probed: bool) -> Rest:
-    """Integrate out the variables from the innermost, leaving their conditional distributions."""
+def _eliminate(block: Block, guide: Guide, probed: bool) -> tuple[Real, Real]:
+    """Integrate out the variables from the innermost, leaving their conditional distributions.
+
+    Returns the centre and precision of what is left, a normal in ln zeta.
+    """
     _write_population_prior(block, guide, probed)
     sites, gain = guide.sites, guide.gain
     for variable in range(block.size - 1, 0, -1):
@@ -161,7 +176,21 @@ def _eliminate(block: Block, guide: Guide, probed: bool) -> Rest:
             gain[variable, other] = -coupling * variance
         gain[variable, variable], sites[OFFSET, variable] = variance, offset
     precision = np.maximum(gain[0, 0], 1e-4)
-    return Rest(sites[OFFSET, 0] / precision, precision)
+    return sites[OFFSET, 0] / precision, precision
+
+
+@formula
+def _cubic_in_ln_zeta(block: Block, guide: Guide) -> Real:
+    """The sites' cubic terms, each weighted by how far its variable follows ln zeta."""
+    response = guide.sites[_RESPONSE]
+    response[0], cubic = 1.0, 0.0
+    for variable in range(1, block.size):
+        own = 0.0
+        for outer in range(variable):
+            own += guide.gain[variable, outer] * response[outer]
+        response[variable] = own
+        cubic += guide.sites[CUBIC, variable] * own * own * own
+    return cubic
 
 
 @formula

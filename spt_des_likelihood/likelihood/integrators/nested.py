@@ -8,7 +8,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
-from spt_des_likelihood.likelihood.integrators.guide import OFFSET, PRECISION, SHIFT, Guide
+from spt_des_likelihood.likelihood.integrators.guide import CUBIC, OFFSET, PRECISION, SHIFT, Guide
 from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, relation_mean, relation_scatter
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE
@@ -21,7 +21,7 @@ from spt_des_likelihood.numerics.polynomials import clip
 (
     PATH_LN_WEIGHT,
     _VALUES,
-    _MASS_CENTRE,
+    _CENTRE,
     _MASS_SHIFT,
     _MASS_STRETCH,
     _CROSS_TERM,
@@ -35,6 +35,7 @@ from spt_des_likelihood.numerics.polynomials import clip
 ) = range(13)
 #: A mass limit further than this from the nodes' centre, in standard deviations, is ignored.
 _LIMIT_REACH = 6.0
+_MAX_SKEW = 0.1
 
 
 @formula
@@ -53,7 +54,7 @@ def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats,
         node, ln_weight = hermite[orders[block.mass], NODE, index], hermite[orders[block.mass], LN_WEIGHT, index]
         for path in range(count):
             deviate = paths[_MASS_SHIFT, path] + paths[_MASS_STRETCH, path] * node
-            ln_mass = values[path] = paths[_INNER_CENTRE, path] = paths[_MASS_CENTRE, path] + width * deviate
+            ln_mass = values[path] = paths[_INNER_CENTRE, path] = paths[_CENTRE, path] + width * deviate
             scatter_term = ln_mass * (paths[_CROSS_TERM, path] - 0.5 * curvature * ln_mass)
             ln_integrand[path] = paths[PATH_LN_WEIGHT, path] + ln_weight - ln_normal_pdf(deviate) + scatter_term
         apply_ln_likelihood(block, block.mass, values)
@@ -80,15 +81,22 @@ def _conditional_mean(guide: Guide, variable: int, paths: LaneArray, path: int) 
 def _branch(block: Block, guide: Guide, variable: int, rule: Floats, order: int, paths: LaneArray, count: int) -> int:
     """Split each path at the nodes of an observable of constant scatter; return the new count."""
     width = np.sqrt(guide.gain[variable, variable])
-    ln_width = np.log(width)
+    skew = clip(guide.sites[CUBIC, variable] * width * width * width, -_MAX_SKEW, _MAX_SKEW)
     for path in range(count):
-        centre, ln_weight = _conditional_mean(guide, variable, paths, path), paths[PATH_LN_WEIGHT, path] + ln_width
-        for index in range(order):
-            child, node = index * count + path, rule[NODE, index]
+        paths[_CENTRE, path] = _conditional_mean(guide, variable, paths, path)
+    for index in range(order - 1, -1, -1):
+        node = rule[NODE, index]
+        # A change of variable, node + skew (node^2 - 1) near the centre, absorbs the likelihood's cubic
+        # term. It is a hyperbola, so that it never folds back.
+        root = np.sqrt(1 + 4 * skew * skew * node * node)
+        deviate, stretch = node + skew * (2 * node * node / (1 + root) - 1), 1 + 2 * skew * node / root
+        ln_weight = rule[LN_WEIGHT, index] - ln_normal_pdf(node) + np.log(width * stretch)
+        for path in range(count):
+            child = index * count + path
             for outer in range(variable):
                 paths[COORDINATES + outer, child] = paths[COORDINATES + outer, path]
-            paths[COORDINATES + variable, child] = paths[_VALUES, child] = centre + width * node
-            paths[PATH_LN_WEIGHT, child] = ln_weight + (rule[LN_WEIGHT, index] - ln_normal_pdf(node))
+            paths[COORDINATES + variable, child] = paths[_VALUES, child] = paths[_CENTRE, path] + width * deviate
+            paths[PATH_LN_WEIGHT, child] = paths[PATH_LN_WEIGHT, path] + ln_weight
     count *= order
     apply_ln_likelihood(block, variable, paths[_VALUES, :count])
     for path in range(count):
@@ -131,7 +139,7 @@ def _absorb_population_prior(block: Block, paths: LaneArray, count: int) -> tupl
 def _place_masses(block: Block, guide: Guide, width: Real, paths: LaneArray, count: int) -> None:
     """Centre the mass nodes. Near a mass limit, give them the moments of the truncated normal."""
     for path in range(count):
-        centre = paths[_MASS_CENTRE, path] = _conditional_mean(guide, block.mass, paths, path)
+        centre = paths[_CENTRE, path] = _conditional_mean(guide, block.mass, paths, path)
         paths[_MASS_SHIFT, path], paths[_MASS_STRETCH, path] = 0.0, 1.0
         room = np.minimum(centre - LN_MASS_MIN, LN_MASS_MAX - centre)
         if np.any(room < _LIMIT_REACH * width):

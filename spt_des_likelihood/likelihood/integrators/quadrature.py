@@ -6,7 +6,7 @@ import numpy as np
 
 from spt_des_likelihood.likelihood.integrators.block import Block
 from spt_des_likelihood.likelihood.integrators.detection import MEASURE_ROWS, write_detection_rule
-from spt_des_likelihood.likelihood.integrators.guide import SITE_ROWS, Guide, fit_guide
+from spt_des_likelihood.likelihood.integrators.guide import PROBES, SITE_ROWS, Guide, fit_guide
 from spt_des_likelihood.likelihood.integrators.nested import COORDINATES, PATH_LN_WEIGHT, ln_nested_sum
 from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, Terms, write_cholesky
 from spt_des_likelihood.likelihood.observables.sz import Detection
@@ -55,15 +55,15 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
     column = np.zeros_like(order)
     column[: len(terms)] = layout.column[terms][:, sightlines]
     mass = terms.index(MASS_TERM)
+    # An observable outside the mass narrows the mass's distribution, which then needs fewer nodes.
+    order[mass], guess[mass] = 5 if mass == 1 else 3, np.reshape(_MASS_GUESS, (2, 1))
     for variable, term in enumerate(terms):
-        if term == MASS_TERM:
-            # Each observable outside the mass narrows its distribution, and so needs fewer nodes.
-            order[variable] = 5 if mass == 1 else 3 if mass < len(terms) - 1 else 2
-            guess[variable] = np.reshape(_MASS_GUESS, (2, 1))
-        else:
+        if term != MASS_TERM:
             observable = layout.observables[term - 1]
             order[variable] = observable.order[column[variable]]
             guess[variable] = observable.guess[:, column[variable]]
+            if observable.mass_order is not None:
+                order[mass] = np.maximum(order[mass], observable.mass_order[column[variable]])
     detection = layout.observables[terms[0] - 1]
     assert isinstance(detection, Detection)
     resolution = np.ceil(accuracy * detection.resolution[column[0]]).astype(np.int64)
@@ -118,7 +118,7 @@ def _integrate(
         empty_lanes(SITE_ROWS, _MAX_VARIABLES),
         empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
         empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
-        empty_lanes(1, 3)[0],
+        empty_lanes(1, PROBES)[0],
     )
     scratch = empty_lanes(MEASURE_ROWS, len(legendre))
     paths = empty_lanes(COORDINATES + _MAX_VARIABLES, max_paths | 1)  # odd, to spread over the cache

@@ -23,7 +23,9 @@ class DesShear(Observable):
         self._relation = LensingMassRelation(mass_bias, redshift[shear.lenses])
         self.ln_likelihood = ln_shear_likelihood
         self.guess = _normal_approximation(shear(background(FIDUCIAL)))
-        self.order = np.select([shear.signal_to_noise < 2, shear.signal_to_noise < 4], [4, 5], 7)
+        signal_to_noise = shear.signal_to_noise
+        self.order = np.array([4, 5, 6, 7])[np.digitize(signal_to_noise, [1.5, 2.5, 4])]
+        self.mass_order = np.array([3, 4, 5])[np.digitize(signal_to_noise, [1.7, 6])]
 
     def evaluate(self, state: State) -> tuple[Floats, Floats]:
         return self._relation(state.parameters), state.lensing_curves[NAME]

@@ -24,7 +24,9 @@ class Richness(Observable):
         noise = NOISE_MODELS[manifest.richness_noise]
         self.ln_likelihood = noise.ln_exceeds if above else noise.ln_density
         self.guess = np.array([np.log(richness), np.zeros(len(richness)) if above else richness])
-        self.order = np.full(len(richness), 8) if above else np.select([richness < 20, richness < 40], [7, 5], 4)
+        self.order = np.full(len(richness), 6 if above else 4)
+        if not above and manifest.richness_noise == "lognormal":  # it has a long tail to low richness
+            self.order = np.array([7, 6, 5])[np.digitize(richness, [40, 75])]
 
     def evaluate(self, state: State) -> tuple[Floats, Floats]:
         return self._relation(state.parameters), self._data

@@ -29,9 +29,9 @@ class Detection(Observable):
         self.ln_likelihood = _xi_exceeds if above else _xi_density
         centre = sz.ln_zeta_for(xi, self._data[LN_ZETA_MIN])
         self.guess = np.array([centre, np.full(len(xi), 3.0) if above else np.exp(4 * centre) / xi**2])
-        self.order = np.full(len(xi), 6) if above else np.select([xi < 6, xi < 9], [5, 4], 3)
+        self.order = np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [6, 7])]
         #: The number of nodes on which the likelihood is sampled to make its Gauss rule.
-        self.resolution = np.full(len(xi), 32 if above else 18)
+        self.resolution = np.full(len(xi), 28 if above else 18)
 
     def evaluate(self, state: State) -> tuple[Floats, Floats]:
         ln_expansion_rate = state.ln_expansion_rate[self.sightlines]

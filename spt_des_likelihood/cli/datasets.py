@@ -1,0 +1,72 @@
+"""Subcommands that write a new folder."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.resources import ROOT
+
+_POSITIVE = click.FloatRange(min=0, min_open=True)
+
+
+@click.command()
+@click.argument("directory", type=PATH)
+def init(directory: Path) -> None:
+    """Write a folder that is ready to run: ini files, CosmoSIS modules and a mock."""
+    from spt_des_likelihood.dataset.folder import new_folder
+
+    with new_folder(directory) as draft:
+        for name in ("ini", "modules", "mocks/demo"):
+            # Only contents are copied: an installation may be read-only, and these are for editing.
+            for source in (ROOT / name).rglob("*.*"):
+                if source.is_file() and source.suffix != ".pyc":
+                    target = draft / source.relative_to(ROOT)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source, target)
+    click.echo(f"Wrote {directory}. In that folder, run: cosmosis ini/demo.ini")
+
+
+@click.group("import")
+def import_data() -> None:
+    """Convert a collaboration's files to a dataset."""
+
+
+@import_data.command("spt-des-y3")
+@click.argument("source", type=PATH)
+@click.argument("destination", type=PATH)
+@click.option("--blind/--no-blind", default=True, show_default=True, help="Mark the results as hidden.")
+def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
+    """The SPT x DES Y3 sample of Bocquet et al. (2024), from the folder SOURCE."""
+    from spt_des_likelihood.dataset.folder import new_folder, write_dataset
+    from spt_des_likelihood.dataset.spt_des_y3 import import_spt_des_y3
+
+    with new_folder(destination) as draft:
+        dataset = import_spt_des_y3(source, blind=blind)
+        write_dataset(dataset, draft)
+    click.echo("\n".join([f"Wrote {destination}{' (blind)' * blind}: {dataset}", *dataset.notes]))
+
+
+@click.command()
+@click.argument("destination", type=PATH)
+@click.option("--seed", type=click.IntRange(min=0), required=True, help="The same seed gives the same mock.")
+@click.option("--values", type=PATH, help="A values file with the truth.  [default: the built-in one]")
+@click.option("--like", type=PATH, help="A dataset whose footprint to use.  [default: the built-in survey]")
+@click.option("--area-scale", type=_POSITIVE, default=1.0, help="Multiplies every field's area.")
+@click.option("--shape-noise-scale", type=_POSITIVE, default=1.0, help="Multiplies the shear errors.")
+@power
+def mock(
+    destination: Path, seed: int, values: Path | None, like: Path | None, area_scale: float, shape_noise_scale: float, power: str
+) -> None:
+    """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
+    from spt_des_likelihood.dataset.folder import read_survey
+    from spt_des_likelihood.dataset.values import read_values
+    from spt_des_likelihood.errors import blaming
+    from spt_des_likelihood.mocks.draw import draw_mock
+
+    truth, survey = read_values(values) if values else None, read_survey(like) if like else None
+    with blaming(values or destination):
+        drawn = draw_mock(seed, values=truth, survey=survey, area_scale=area_scale, shape_noise_scale=shape_noise_scale, power=power)
+    drawn.write(destination)
+    click.echo(f"Wrote {destination}: {drawn.dataset}")

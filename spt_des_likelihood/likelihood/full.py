@@ -1,0 +1,79 @@
+"""The whole likelihood in one call, from the same parts that the CosmoSIS stages use."""
+
+from collections import Counter
+from os import PathLike
+from typing import Any, NamedTuple
+
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.solver import CosmologySolver
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.dataset.folder import read_dataset
+from spt_des_likelihood.errors import ImpossiblePoint
+from spt_des_likelihood.likelihood.abundance import Abundance
+from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
+from spt_des_likelihood.likelihood.observables import des_shear
+from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.likelihood.shear import ShearLikelihood
+from spt_des_likelihood.model.parameters import checked
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+
+
+class Evaluation(NamedTuple):
+    """The likelihood at one point. Arrays follow the dataset's order of fields or clusters."""
+
+    abundance: float
+    mass_calibration: float
+    expected_count: float
+    sigma_8: float
+    s_8: float
+    field_counts: Floats
+    cluster_abundance: Floats  #: ln d2N / (dxi dz)
+    cluster_mass_calibration: Floats
+
+    @property
+    def ln_likelihood(self) -> float:
+        return self.abundance + self.mass_calibration
+
+
+class ClusterLikelihood:
+    """B Eq. 55 for a dataset or its folder. The `options` are the fields of `Settings`."""
+
+    def __init__(self, dataset: Dataset | str | PathLike[str], **options: Any) -> None:
+        self.settings = settings = validated(Settings, options, "options")
+        self.dataset = dataset = settings.applied_to(dataset if isinstance(dataset, Dataset) else read_dataset(dataset))
+        #: How often `ln_likelihood` has returned -inf, by cause.
+        self.rejections: Counter[str] = Counter()
+        self._cosmology = CosmologySolver(settings.power)
+        self._shear = ShearLikelihood(dataset, accuracy=settings.accuracy) if settings.uses_des_shear(dataset) else None
+        self._abundance = Abundance(dataset, accuracy=settings.accuracy)
+        self._mass_calibration = MassCalibration(dataset, settings, self._shear)
+
+    def __call__(self, values: Parameters) -> Evaluation:
+        """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
+        survey = self.dataset.survey
+        parameters = checked(values, survey, self._mass_calibration.sections)
+        solution = self._cosmology(parameters[COSMOLOGY])
+        universe = solution.universe(survey.manifest.overdensity)
+        abundance = self._abundance(parameters, universe)
+        curves = {des_shear.NAME: self._shear(solution.background)} if self._shear else {}
+        calibration = self._mass_calibration(parameters, universe, curves, abundance.ln_rates)
+        return Evaluation(
+            abundance=abundance.ln_likelihood,
+            mass_calibration=float(calibration.sum()),
+            expected_count=abundance.expected_count,
+            sigma_8=solution.variance.sigma_8,
+            s_8=solution.s_8,
+            field_counts=abundance.field_counts,
+            cluster_abundance=abundance.ln_rates,
+            cluster_mass_calibration=calibration,
+        )
+
+    def ln_likelihood(self, values: Parameters) -> float:
+        """The total, for samplers and optimisers: -inf at an impossible point."""
+        try:
+            return self(values).ln_likelihood
+        except ImpossiblePoint as cause:
+            self.rejections[str(cause)] += 1
+            return -float("inf")

@@ -1,0 +1,128 @@
+"""Draw a mock dataset as B Sec. VIII does: halos, their observables, then the survey's cuts."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.solver import CosmologySolver
+from spt_des_likelihood.dataset.catalogue import MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
+from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, new_folder, read_dataset, read_survey, write_dataset
+from spt_des_likelihood.dataset.manifest import MockRecord
+from spt_des_likelihood.dataset.survey import Survey
+from spt_des_likelihood.dataset.values import format_values, read_values
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.mocks.halos import Halos, draw_halos
+from spt_des_likelihood.mocks.shear import draw_profiles
+from spt_des_likelihood.model.lensing_mass import LensingMassRelation
+from spt_des_likelihood.model.parameters import checked, needed_sections
+from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, relation_mean, relation_scatter
+from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
+from spt_des_likelihood.model.sz import mean_xi
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+
+DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
+#: The mean SZ core radius in Mpc/h, B Eq. 34.
+_CORE_RADIUS = 1 / 3.76
+
+
+@dataclass(frozen=True)
+class Mock:
+    dataset: Dataset
+    truth: Parameters
+    true_mass: Floats  #: each cluster's, in Msun/h
+
+    def write(self, destination: str | PathLike[str]) -> None:
+        """Save the dataset and its truth in a new folder."""
+        record = self.dataset.survey.manifest.mock
+        assert record is not None
+        with new_folder(Path(destination)) as folder:
+            write_dataset(self.dataset, folder, {"true_mass": self.true_mass})
+            (folder / record.truth).write_text(format_values(self.truth), encoding="utf-8")
+            read_dataset(folder)  # an extreme truth can give values that no dataset may hold
+
+
+class _Detections(NamedTuple):
+    field: Integers
+    redshift: Floats
+    ln_mass: Floats
+    xi: Floats
+    richness: Floats
+    lensing_deviate: Floats
+
+
+def draw_mock(
+    seed: int,
+    *,
+    values: Parameters | None = None,
+    survey: Survey | None = None,
+    area_scale: float = 1.0,
+    shape_noise_scale: float = 1.0,
+    power: str = "emulator",
+) -> Mock:
+    """By default, of the built-in survey and truth. The shape noise does not change the clusters."""
+    options = {"seed": seed, "area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
+    record = validated(MockRecord, options | {"truth": "truth.ini"}, "mock")
+    survey = survey or read_survey()
+    survey = replace(
+        survey,
+        manifest=survey.manifest.model_copy(update={"blind": False, "mock": record}),
+        fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale),
+    )
+    has_shear = survey.des_lensing is not None and bool(np.any(survey.fields.richness_cut >= 0))
+    sections = needed_sections(survey, des_shear=has_shear)
+    truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, survey, sections)
+    universe = CosmologySolver(power)(truth[COSMOLOGY]).universe(survey.manifest.overdensity)
+    for_halos, for_noise, for_shear = np.random.default_rng(record.seed).spawn(3)
+
+    batches, count = [], 0
+    for halos in draw_halos(survey, truth, universe, for_halos):
+        batches.append(_detect(survey, truth, halos, for_noise))
+        if (count := count + len(batches[-1].xi)) > MAX_CLUSTERS:
+            raise InputError(f"the mock has more than {MAX_CLUSTERS} clusters; use a smaller area")
+    if not count:
+        raise InputError("the mock has no clusters; use a larger area or a brighter SZ relation")
+    found = _Detections._make(np.concatenate(column) for column in zip(*batches, strict=True))
+    core_angle = for_noise.exponential(_CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
+    names = np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)])
+    clusters = Clusters(names, found.field, found.redshift, found.xi, found.richness, np.minimum(core_angle, MAX_THETA_CORE_ARCMIN))
+
+    profiles = None
+    if survey.des_lensing:
+        ln_lensing_mass = found.ln_mass
+        if has_shear:
+            relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
+            ln_lensing_mass = _scattered(relation, found.ln_mass, found.lensing_deviate)
+        profiles = draw_profiles(
+            survey.des_lensing, clusters, ln_lensing_mass, universe.background, noise_scale=shape_noise_scale, generator=for_shear
+        )
+    return Mock(Dataset(survey, clusters, profiles), truth, PIVOT_MASS * np.exp(found.ln_mass))
+
+
+def _scattered(relation: Floats, ln_mass: Floats, deviate: Floats) -> Floats:
+    result: Floats = relation_mean(relation, ln_mass) + relation_scatter(relation, ln_mass) * deviate
+    return result
+
+
+def _detect(survey: Survey, truth: Parameters, halos: Halos, generator: np.random.Generator) -> _Detections:
+    """Observe the halos and apply their field's cuts. Only a field with a richness cut has richness."""
+    xi = mean_xi(halos.ln_zeta) + generator.standard_normal(len(halos.ln_zeta))
+    above = xi > survey.fields.xi_min[halos.field]
+    redshift, ln_mass, count = halos.redshift[above], halos.ln_mass[above], int(above.sum())
+    independent = np.vstack([halos.sz_deviate[above], generator.standard_normal((len(LATENTS) - 1, count))])
+    deviates = dict(zip(LATENTS, np.linalg.cholesky(correlation_matrix(truth)) @ independent, strict=True))
+
+    field, richness = np.full(count, halos.field), np.full(count, np.nan)
+    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
+    if cut.any():
+        relation = RichnessRelation(redshift, survey.manifest.wise_redshift)(truth)
+        ln_intrinsic = _scattered(relation, ln_mass, deviates["richness"])
+        richness = NOISE_MODELS[survey.manifest.richness_noise].observe(ln_intrinsic, generator.standard_normal(count))
+    selected = (cut == 0) | (richness > cut)
+    return _Detections._make(each[selected] for each in (field, redshift, ln_mass, xi[above], richness, deviates["lensing"]))

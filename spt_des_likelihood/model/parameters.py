@@ -1,0 +1,104 @@
+"""Which parameters exist, which of them an analysis needs, and checks on a user's choice."""
+
+import difflib
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from spt_des_likelihood.cosmology import parameters as cosmology
+from spt_des_likelihood.dataset.survey import Survey
+from spt_des_likelihood.errors import InputError, suggestion
+from spt_des_likelihood.model import lensing_mass, richness, sz
+from spt_des_likelihood.model.population import (
+    CORRELATION_PARAMETERS,
+    CORRELATION_SECTION,
+    POWER_LAW_PARAMETERS,
+    Parameters,
+)
+from spt_des_likelihood.numerics.arrays import Floats
+
+#: Sections in which every name is needed, if the section is.
+_COMPLETE_SECTIONS = {
+    sz.SECTION: POWER_LAW_PARAMETERS,
+    richness.SECTION: POWER_LAW_PARAMETERS,
+    richness.WISE_SECTION: POWER_LAW_PARAMETERS,
+    lensing_mass.SECTION: lensing_mass.PARAMETERS,
+}
+#: Their parameters default to a depth of 1 and no correlation.
+OPTIONAL_SECTIONS = (sz.DEPTH_SECTION, CORRELATION_SECTION)
+#: So that one values file serves for any part of the SPT footprint.
+_SPT_SURVEYS = ("sz", "ecs", "500d")
+#: Names of the standard library that may be given, but only with the value that is assumed here.
+_ASSUMED = {"nnu": cosmology.N_EFF, "num_massive_neutrinos": 1}
+_WITHOUT_EFFECT = ("tau",)
+
+
+def known_parameters(survey: Survey) -> dict[str, Collection[str]]:
+    return {
+        cosmology.SECTION: (*cosmology.NAMES, *_ASSUMED, *_WITHOUT_EFFECT),
+        sz.DEPTH_SECTION: tuple(dict.fromkeys([*survey.fields.survey.tolist(), *_SPT_SURVEYS])),
+        CORRELATION_SECTION: CORRELATION_PARAMETERS,
+        **_COMPLETE_SECTIONS,
+    }
+
+
+def needed_sections(survey: Survey, *, richness_redshifts: Floats | None = None, des_shear: bool = False) -> list[str]:
+    """The relations that the selection needs, and those of richnesses measured at these redshifts."""
+    redshifts = np.empty(0) if richness_redshifts is None else richness_redshifts
+    if np.any(survey.fields.richness_cut >= 0):
+        redshifts = np.append(redshifts, survey.manifest.redshift_range)
+    relation = richness.RichnessRelation(redshifts, survey.manifest.wise_redshift)
+    return [sz.SECTION, *relation.sections, *[lensing_mass.SECTION] * des_shear]
+
+
+def check_names(given: Mapping[str, Collection[str]], survey: Survey, *, shared: bool = False) -> None:
+    """Refuse unknown sections and names.
+
+    If the values are `shared` with other probes, unknown ones pass unless they look like ours.
+    """
+    known = known_parameters(survey)
+    for section, names in given.items():
+        if section not in known:
+            if not shared or difflib.get_close_matches(section, known, cutoff=0.85):
+                raise InputError(f"unknown section [{section}]; {suggestion(section, known)}")
+            continue
+        for name in names:
+            foreign = shared and section == cosmology.SECTION and not _resembles(name, known[section])
+            if name not in known[section] and not foreign:
+                raise InputError(f"unknown parameter '{name}' in [{section}]; {suggestion(name, known[section])}")
+
+
+def _resembles(name: str, known: Collection[str]) -> bool:
+    letters = str.maketrans("", "", "_0")
+    return name.translate(letters) in {each.translate(letters) for each in known}
+
+
+def check_complete(given: Mapping[str, Collection[str]], sections: Collection[str]) -> None:
+    """Refuse values that lack the cosmology or any name in `sections`."""
+    cosmology.check_spellings(given.get(cosmology.SECTION, ()))
+    for section in sections:
+        if missing := [name for name in _COMPLETE_SECTIONS[section] if name not in given.get(section, ())]:
+            raise InputError(f"[{section}] lacks {', '.join(missing)}; this dataset needs them")
+
+
+def check_values(parameters: Parameters) -> None:
+    for section, values in parameters.items():
+        for name, value in values.items():
+            if not math.isfinite(value):
+                raise InputError(f"[{section}] {name} is {value}; it must be finite")
+    for name, assumed in _ASSUMED.items():
+        if parameters[cosmology.SECTION].get(name, assumed) != assumed:
+            raise InputError(f"[{cosmology.SECTION}] {name} can only be {assumed}; fix it there, or remove it")
+
+
+def checked(values: Parameters, survey: Survey, sections: Collection[str]) -> Parameters:
+    """One point in lower case and floats, once it has passed every check."""
+    parameters = {
+        section.lower(): {name.lower(): float(value) for name, value in entries.items()}
+        for section, entries in values.items()
+    }
+    check_names(parameters, survey)
+    check_complete(parameters, sections)
+    check_values(parameters)
+    return parameters

@@ -1,0 +1,60 @@
+"""What the stages pass to one another in the data block. Each module.yaml describes its part."""
+
+from typing import Any
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import Background
+from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, MASSES, REDSHIFTS
+from spt_des_likelihood.cosmology.solver import Solution, Universe
+from spt_des_likelihood.cosmology.variance import MassVariance
+from spt_des_likelihood.errors import InputError
+
+DISTANCES = "cluster_distances"
+VARIANCE = "mass_variance"
+MASS_FUNCTION = "cluster_mass_function"
+ABUNDANCE = "abundance"
+LENSING = "cluster_lensing"
+MASS_CALIBRATION = "mass_calibration"
+LIKELIHOODS = "likelihoods"
+#: Set to its cause when a stage finds the point impossible; the later stages then do nothing.
+REJECTION = "spt_des", "rejected"
+
+_DISTANCE_REDSHIFTS = np.expm1(DISTANCE_GRID.nodes)
+
+
+def write_cosmology(block: Any, solution: Solution) -> None:
+    block.put_double_array_1d(DISTANCES, "z", _DISTANCE_REDSHIFTS)
+    block.put_double_array_1d(DISTANCES, "d_m_h", solution.background.transverse_distance)
+    block.put_double_array_1d(DISTANCES, "ln_e", solution.background.ln_expansion_rate)
+    block.put_double(DISTANCES, "omega_k", solution.background.omega_k)
+    block.put_double_array_1d(VARIANCE, "m_h", MASSES)
+    block.put_double_array_1d(VARIANCE, "z", REDSHIFTS)
+    block.put_double_array_nd(VARIANCE, "ln_sigma", solution.variance.ln_sigma)
+    block.put_double_array_nd(VARIANCE, "dlnsigma_dlnm", solution.variance.slope)
+    block.put_double(VARIANCE, "sigma_8", solution.variance.sigma_8)
+    block.put_double(VARIANCE, "omega_m", solution.cosmology.omega_m)
+    block.put_double(VARIANCE, "omega_cb", solution.cosmology.omega_cb)
+
+
+def read_background(block: Any) -> Background:
+    return Background(
+        block.get_double_array_1d(DISTANCES, "d_m_h"),
+        block.get_double_array_1d(DISTANCES, "ln_e"),
+        block.get_double(DISTANCES, "omega_k"),
+    )
+
+
+def read_variance(block: Any) -> MassVariance:
+    return MassVariance(
+        block.get_double_array_nd(VARIANCE, "ln_sigma"),
+        block.get_double_array_nd(VARIANCE, "dlnsigma_dlnm"),
+        block.get_double(VARIANCE, "sigma_8"),
+    )
+
+
+def read_universe(block: Any) -> Universe:
+    ln_mass_function = block.get_double_array_nd(MASS_FUNCTION, "ln_dndlnm")
+    if ln_mass_function.shape != (len(MASSES), len(REDSHIFTS)):
+        raise InputError(f"{MASS_FUNCTION}/ln_dndlnm must be on the grid {VARIANCE}/m_h by {VARIANCE}/z")
+    return Universe(read_background(block), ln_mass_function)

@@ -1,0 +1,136 @@
+"""The life of a stage: reading its options, running, rejecting points and failing."""
+
+import difflib
+import math
+import os
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any, ClassVar, NoReturn, Self
+from weakref import WeakKeyDictionary
+
+from cosmosis.datablock import BlockError, option_section
+from cosmosis.runtime import LikelihoodPipeline
+from cosmosis.runtime.config import CosmosisConfigurationError
+
+from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
+from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.stages.analysis import Analysis
+from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
+
+#: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
+_COMMON_OPTIONS = ("dataset", "richness_noise", "accuracy")
+_COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
+
+_analyses: WeakKeyDictionary[Any, Analysis] = WeakKeyDictionary()
+
+
+class StageSettings(Settings):
+    dataset: str
+    save_grids: bool = False
+
+
+class Stage(ABC):
+    """A module's shim exports `setup`, `execute` and `cleanup` of a subclass."""
+
+    name: ClassVar[str]
+    #: The options of this stage alone.
+    options: ClassVar[tuple[str, ...]] = ()
+    #: Whether it reports a likelihood, under its `name`.
+    has_likelihood: ClassVar[bool] = False
+
+    def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
+        self.analysis = analysis
+        self._names: dict[str, list[tuple[str, bool]]] = {}
+
+    @abstractmethod
+    def run(self, block: Any) -> None:
+        """Read the block and write to it. May raise `ImpossiblePoint`."""
+
+    def will_read(self, sections: Collection[str]) -> None:
+        self._names = self.analysis.names(sections)
+
+    def parameters(self, block: Any) -> Parameters:
+        """The values in the sections given to `will_read`."""
+        return {
+            section: {name: float(block[section, name]) if whole else block.get_double(section, name) for name, whole in names}
+            for section, names in self._names.items()
+        }
+
+    def needs_stage(self, name: str) -> None:
+        if name not in self.analysis.stages and not self.analysis.shared:
+            raise InputError(f"[pipeline] modules: put the {name} stage before the {self.name} stage")
+
+    def report_likelihood(self, block: Any, value: float) -> None:
+        if not value < math.inf:
+            raise FloatingPointError(f"the {self.name} likelihood is {value}")
+        block.put_double(LIKELIHOODS, f"{self.name}_like", value)
+
+    @classmethod
+    def setup(cls, options: Any) -> Self:
+        pipeline, section = LikelihoodPipeline.pipeline_being_set_up[-1], LikelihoodPipeline.module_being_set_up[-1]
+        try:
+            settings = cls._read_settings(options, pipeline.options, section)
+            if pipeline not in _analyses:
+                common = Settings(richness_noise=settings.richness_noise, accuracy=settings.accuracy)
+                _analyses[pipeline] = Analysis(pipeline, settings.dataset, common)
+            analysis = _analyses[pipeline]
+            first = {"dataset": analysis.folder} | analysis.settings.model_dump()
+            for name in _COMMON_OPTIONS:
+                if getattr(settings, name) != first[name]:
+                    raise InputError(f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]")
+            stage = cls(analysis, settings)
+        except InputError as error:  # CosmoSIS prints this kind without a traceback, and exits with 1
+            raise CosmosisConfigurationError(f"error: {error}") from None
+        analysis.stages.append(cls.name)
+        return stage
+
+    @classmethod
+    def _read_settings(cls, options: Any, ini: Any, section: str) -> StageSettings:
+        known = (*_COMMON_OPTIONS, *cls.options)
+        for name, value in ini.defaults().items():
+            used_elsewhere = any(f"%({name})" in each.lower() for s in ini.sections() for _, each in ini.items(s, raw=True))
+            near = difflib.get_close_matches(name, StageSettings.model_fields, cutoff=0.75)
+            if near and name not in near and not used_elsewhere:
+                raise InputError(f"[DEFAULT]: unknown option '{name}' = {value}; {suggestion(name, near)}")
+        for name, _ in ini.items(section, raw=True, defaults=False):
+            if name not in known and name not in _COSMOSIS_OPTIONS:
+                raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, known)}")
+        given = {name: ini.get(section, name, fallback="").strip("'\" ") for name in known}
+        for name in filter(given.get, known):
+            options[option_section, name]  # CosmoSIS warns about an option that was not read
+        return validated(StageSettings, {name: value for name, value in given.items() if value}, f"[{section}]")
+
+    @staticmethod
+    def execute(block: Any, stage: "Stage") -> int:
+        # An impossible point is not reported by status, because CosmoSIS would print the parameters.
+        try:
+            if not block.has_value(*REJECTION):
+                stage.run(block)
+                return 0
+        except ImpossiblePoint as cause:
+            stage.analysis.rejections[str(cause)] += 1
+            block.put_string(*REJECTION, str(cause))
+        except (InputError, BlockError) as error:
+            _stop(f"error: in the {stage.name} stage: {error}")
+        except Exception:
+            _stop(f"{traceback.format_exc()}error: the {stage.name} stage failed; this is a bug")
+        if stage.has_likelihood:
+            stage.report_likelihood(block, -math.inf)
+        return 0
+
+    @staticmethod
+    def cleanup(stage: "Stage") -> None:
+        for cause, count in stage.analysis.rejections.most_common():
+            print(f"Rejected {count} points: {cause}")
+        stage.analysis.rejections.clear()
+
+
+def _stop(message: str) -> NoReturn:
+    """End the process. CosmoSIS would take an exception for zero likelihood and sample on."""
+    sys.stdout.flush()
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
