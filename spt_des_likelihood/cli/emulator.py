@@ -15,7 +15,7 @@ from spt_des_likelihood.errors import InputError
 def train_emulator(destination: Path, spectra: Path, processes: int) -> None:
     """Train the sigma(M, z) emulator on CAMB, and test it on other cosmologies.
 
-    This takes about two core-hours. The package reads its own data/sigma_emulator.npz.
+    This takes about 90 core-minutes. The package reads its own data/sigma_emulator.npz.
     """
     from spt_des_likelihood.cosmology.training import held_out_errors, train
 

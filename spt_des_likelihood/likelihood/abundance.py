@@ -1,5 +1,6 @@
 """The Poisson likelihood of the clusters in xi and redshift: the first two terms of B Eq. 55."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ class Abundance:
         survey, clusters = dataset.survey, dataset.clusters
         #: The scaling relations that must be among the parameters.
         self.sections = needed_sections(survey)
-        rule = count_rule(survey, accuracy)
+        # The error in ln L is that of the expected count, so a larger sample needs a finer rule.
+        rule = count_rule(survey, accuracy * (1 + 0.4 * math.log10(max(len(clusters.xi) / 1500, 1))))
         self._count_weights = rule.weights
         self._ln_area = np.log(survey.fields.area_deg2[clusters.field])
         self._density = selected_density(
