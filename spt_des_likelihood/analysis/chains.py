@@ -53,8 +53,14 @@ def read_chain(path: Path) -> Chain:
         steps = steps[int(BURN_IN * len(steps)) :]
         lengths = len(steps) / integrated_time(steps[:, :, : int(settings["n_varied"])], tol=0).max()
         samples = steps.reshape(-1, len(names))
-        return Chain(names, samples, np.full(len(samples), 1 / len(samples)), lengths * steps.shape[1], lengths)
-    weights = columns["weight"] if "weight" in columns else np.exp(columns["log_weight"] - columns["log_weight"].max())
+        return Chain(
+            names, samples, np.full(len(samples), 1 / len(samples)), lengths * steps.shape[1], lengths
+        )
+    weights = (
+        columns["weight"]
+        if "weight" in columns
+        else np.exp(columns["log_weight"] - columns["log_weight"].max())
+    )
     kept = weights > 0
     weights = weights[kept] / weights.sum()
     return Chain(names, samples[kept], weights, 1 / np.sum(weights**2), None)

@@ -27,7 +27,10 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
 
     overrides = {("DEFAULT", "dataset"): str(dataset)} if dataset else {}
     timings = time_pipeline(ini, overrides, calls=calls)
-    costs = timings.stages | {"CosmoSIS itself": timings.call - sum(timings.stages.values()), "whole call": timings.call}
+    costs = timings.stages | {
+        "CosmoSIS itself": timings.call - sum(timings.stages.values()),
+        "whole call": timings.call,
+    }
     for name, cost in costs.items():
         click.echo(f"{name:28}{1e3 * cost:10.3f} ms")
     click.echo(f"{'reference pipeline here':28}{timings.reference_call:10.1f} s")
@@ -37,7 +40,11 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
         overrides |= {("runtime", "sampler"): "test", ("test", "save_dir"): scratch}
         settings = [f"{section}.{name}={value}" for (section, name), value in overrides.items()]
         began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", _RUN_COSMOSIS, str(ini), "-p", *settings], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [sys.executable, "-c", _RUN_COSMOSIS, str(ini), "-p", *settings],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         click.echo(f"{'start to first likelihood':28}{time.perf_counter() - began:10.1f} s")
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     click.echo(f"{'peak memory':28}{peak / 1e6:10.0f} MB")

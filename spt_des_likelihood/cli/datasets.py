@@ -57,7 +57,13 @@ def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
 @click.option("--shape-noise-scale", type=_POSITIVE, default=1.0, help="Multiplies the shear errors.")
 @power
 def mock(
-    destination: Path, seed: int, values: Path | None, like: Path | None, area_scale: float, shape_noise_scale: float, power: str
+    destination: Path,
+    seed: int,
+    values: Path | None,
+    like: Path | None,
+    area_scale: float,
+    shape_noise_scale: float,
+    power: str,
 ) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
     from spt_des_likelihood.dataset.folder import read_survey
@@ -67,6 +73,13 @@ def mock(
 
     truth, survey = read_values(values) if values else None, read_survey(like) if like else None
     with blaming(values or destination):
-        drawn = draw_mock(seed, values=truth, survey=survey, area_scale=area_scale, shape_noise_scale=shape_noise_scale, power=power)
+        drawn = draw_mock(
+            seed,
+            values=truth,
+            survey=survey,
+            area_scale=area_scale,
+            shape_noise_scale=shape_noise_scale,
+            power=power,
+        )
     drawn.write(destination)
     click.echo(f"Wrote {destination}: {drawn.dataset}")

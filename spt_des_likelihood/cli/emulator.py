@@ -23,6 +23,8 @@ def train_emulator(destination: Path, spectra: Path, processes: int) -> None:
         raise InputError(f"{destination} already exists; choose another name, or remove it first")
     destination.parent.mkdir(parents=True, exist_ok=True)
     train(destination, spectra, processes=processes)
-    click.echo(f"Largest held-out error\n{'region':24}{'sigma(M, z) / sigma_8':>22}{'sigma_8 / sqrt(A_s)':>22}")
+    click.echo(
+        f"Largest held-out error\n{'region':24}{'sigma(M, z) / sigma_8':>22}{'sigma_8 / sqrt(A_s)':>22}"
+    )
     for region, (shape, amplitude) in held_out_errors(destination, spectra, processes=processes).items():
         click.echo(f"{region:24}{shape:22.3%}{amplitude:22.3%}")

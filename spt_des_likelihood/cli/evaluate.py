@@ -28,10 +28,14 @@ class _Evaluate(click.Command):
 @click.argument("dataset", type=PATH)
 @click.argument("values", type=PATH)
 @power
-@click.option("--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature", show_default=True)
+@click.option(
+    "--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature", show_default=True
+)
 @click.option("--richness-noise", type=choice("lognormal", "gaussian"), help="[default: the dataset's]")
 @click.option(_FOLLOW_UP, multiple=True, metavar="NAME...", help="Any of richness and des.  [default: all]")
-@click.option("--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4.")
+@click.option(
+    "--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4."
+)
 @click.option("--seed", type=int, default=0, show_default=True, help="For the Monte Carlo integrator.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each field and cluster.")
 def evaluate(dataset: Path, values: Path, follow_up: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -50,14 +54,23 @@ def evaluate(dataset: Path, values: Path, follow_up: tuple[str, ...], as_json: b
     totals = {name: getattr(result, name) for name in ("expected_count", "abundance", "mass_calibration")}
     if not as_json:
         click.echo(str(likelihood.dataset))
-        for name, value in (totals | {"ln_likelihood": result.ln_likelihood, "sigma_8": result.sigma_8, "s_8": result.s_8}).items():
+        for name, value in (
+            totals | {"ln_likelihood": result.ln_likelihood, "sigma_8": result.sigma_8, "s_8": result.s_8}
+        ).items():
             click.echo(f"{name:18}{value:12.4f}")
         return
-    terms = zip(clusters.name.tolist(), result.cluster_abundance.tolist(), result.cluster_mass_calibration.tolist(), strict=True)
+    terms = zip(
+        clusters.name.tolist(),
+        result.cluster_abundance.tolist(),
+        result.cluster_mass_calibration.tolist(),
+        strict=True,
+    )
     report = {
         "richness_noise": survey.manifest.richness_noise,
         **totals,
         "fields": dict(zip(survey.fields.name.tolist(), result.field_counts.tolist(), strict=True)),
-        "clusters": {name: {"abundance": rate, "mass_calibration": calibration} for name, rate, calibration in terms},
+        "clusters": {
+            name: {"abundance": rate, "mass_calibration": calibration} for name, rate, calibration in terms
+        },
     }
     click.echo(json.dumps(report, indent=1))

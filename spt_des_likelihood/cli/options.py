@@ -12,5 +12,9 @@ def choice(*words: str) -> "click.Choice[str]":
 
 
 power = click.option(
-    "--power", type=choice("emulator", "camb"), default="emulator", show_default=True, help="The source of the power spectrum."
+    "--power",
+    type=choice("emulator", "camb"),
+    default="emulator",
+    show_default=True,
+    help="The source of the power spectrum.",
 )

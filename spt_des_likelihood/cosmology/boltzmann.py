@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.parameters import CMB_TEMPERATURE_K, N_EFF, Cosmology
 from spt_des_likelihood.cosmology.grids import REDSHIFTS
+from spt_des_likelihood.cosmology.parameters import CMB_TEMPERATURE_K, N_EFF, Cosmology
 from spt_des_likelihood.cosmology.variance import MassVariance, ln_lagrangian_radii, top_hat_ln_sigma
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats
@@ -53,9 +53,7 @@ def linear_spectra(cosmology: Cosmology, redshifts: Floats) -> LinearSpectra:
             TCMB=CMB_TEMPERATURE_K,
         )
         settings.set_dark_energy(w=cosmology.w, wa=cosmology.wa, dark_energy_model="ppf")
-        settings.InitPower.set_params(
-            As=nominal_a_s, ns=cosmology.n_s, pivot_scalar=PIVOT_WAVENUMBER_PER_MPC
-        )
+        settings.InitPower.set_params(As=nominal_a_s, ns=cosmology.n_s, pivot_scalar=PIVOT_WAVENUMBER_PER_MPC)
         settings.set_matter_power(
             redshifts=redshifts[::-1],
             kmax=_MAX_WAVENUMBER_PER_MPC,

@@ -51,12 +51,16 @@ def check_range(cosmology: Cosmology) -> None:
     for name, (low, high) in _RANGE_WITH_CURVATURE.items():
         if not low - _ROUNDING <= getattr(cosmology, name) <= high + _ROUNDING:
             covered = f"{name} from {low:g} to {high:g}" if low < high else f"{name} = {low:g}"
-            raise InputError(f"[{SECTION}] leaves the emulator's range, {covered}; stay inside it, or {CAMB_REMEDY}")
+            raise InputError(
+                f"[{SECTION}] leaves the emulator's range, {covered}; stay inside it, or {CAMB_REMEDY}"
+            )
 
 
 def check_prior(cosmology: Cosmology) -> None:
     """Raise `ImpossiblePoint` in the two corners of `FULL_RANGE` that the emulator's prior excludes."""
     if cosmology.omch2 <= MIN_OMCH2:
-        raise ImpossiblePoint(f"omch2 is not above {MIN_OMCH2}, as the emulator requires (power = camb does not)")
+        raise ImpossiblePoint(
+            f"omch2 is not above {MIN_OMCH2}, as the emulator requires (power = camb does not)"
+        )
     if cosmology.w + cosmology.wa >= 0:
         raise ImpossiblePoint("w + wa is not below 0")

@@ -31,7 +31,9 @@ class RedshiftInterpolator:
 
     def __init__(self, redshifts: Floats) -> None:
         self._count = len(redshifts)
-        self._unit_redshifts = REDSHIFT_GRID.to_unit(np.log1p(redshifts))[lane_blocks(np.arange(self._count)).ravel()]
+        self._unit_redshifts = REDSHIFT_GRID.to_unit(np.log1p(redshifts))[
+            lane_blocks(np.arange(self._count)).ravel()
+        ]
 
     def __call__(self, values: Floats) -> Floats:
         """Map shape (functions, grid) to (functions, redshifts)."""

@@ -73,10 +73,7 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         return values[name] if name in values else values[fraction_name] * h0**2
 
     ombh2 = physical_density("ombh2", "omega_b")
-    if "mnu" in values:
-        mnu = values["mnu"]
-    else:
-        mnu = physical_density("omnuh2", "omega_nu") / OMNUH2_PER_EV
+    mnu = values["mnu"] if "mnu" in values else physical_density("omnuh2", "omega_nu") / OMNUH2_PER_EV
     if "omega_m" in values:
         omega_m = values["omega_m"]
     elif "ommh2" in values:

@@ -43,7 +43,9 @@ class CosmologySolver:
     """`power` is "emulator" or "camb"."""
 
     def __init__(self, power: str) -> None:
-        self._unit_variance: Callable[[Cosmology], MassVariance] = Emulator() if power == "emulator" else camb_mass_variance
+        self._unit_variance: Callable[[Cosmology], MassVariance] = (
+            Emulator() if power == "emulator" else camb_mass_variance
+        )
 
     def __call__(self, values: Mapping[str, float]) -> Solution:
         cosmology = cosmology_from(values)

@@ -31,15 +31,15 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 #: For each region: its box, the cosmologies for training and for testing, and its weight in the fit.
 _REGIONS = {
-    "lcdm.ini and wcdm.ini": (design.CORE_RANGE, 500, 100, 4.0),
+    "lcdm.ini and wcdm.ini": (design.CORE_RANGE, 500, 100, 6.0),
     "whole range": (design.FULL_RANGE, 1200, 200, 1.0),
     "early dark energy": (design.EARLY_DARK_ENERGY_RANGE, 700, 100, 0.7),
     "dominant dark energy": (design.DOMINANT_DARK_ENERGY_RANGE, 600, 100, 0.5),
     "w + wa just below 0": (design.EDGE_RANGE, 400, 60, 0.5),
 }
 #: A term is kept if its exponents, weighted by these costs, add up to at most `_BUDGET`.
-_COST_OF_DESCRIPTOR = (2, 3, 2, 4, 7, 6, 6, 4, 3)
-_BUDGET = 14
+_COST_OF_DESCRIPTOR = (2, 3, 2, 4, 6, 5, 6, 6, 4)
+_BUDGET = 16
 _COMPONENTS = 31
 #: Damps the highest terms, which few cosmologies constrain. Chosen, like the costs, by cross-validation.
 _RIDGE = 0.01
@@ -51,7 +51,9 @@ def train(destination: Path, spectra_folder: Path, *, processes: int) -> None:
     terms, targets, weights = [], [], []
     for seed, (box, count, _, weight) in enumerate(_REGIONS.values(), start=1):
         cosmologies = design.sample_cosmologies(box, count, seed)
-        for cosmology, spectra in zip(cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True):
+        for cosmology, spectra in zip(
+            cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True
+        ):
             # The tilt only multiplies the spectrum, so one run of CAMB serves for several.
             for n_s in (cosmology.n_s, *box["n_s"]):
                 tilted = cosmology._replace(n_s=n_s)
@@ -75,7 +77,9 @@ def held_out_errors(coefficients: Path, spectra_folder: Path, *, processes: int)
     for seed, (region, (box, _, count, _)) in enumerate(_REGIONS.items(), start=11):
         cosmologies = design.sample_cosmologies(box, count, seed)
         errors = []
-        for cosmology, spectra in zip(cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True):
+        for cosmology, spectra in zip(
+            cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True
+        ):
             radii = np.exp(ln_lagrangian_radii(cosmology))
             exact = top_hat_ln_sigma(spectra.wavenumber, spectra.cdm_baryon, radii)[0]
             emulated = emulator(cosmology)

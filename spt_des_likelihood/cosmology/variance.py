@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import spherical_jn
 
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY
 from spt_des_likelihood.cosmology.grids import MASSES
@@ -43,6 +42,7 @@ def top_hat_ln_sigma(wavenumber: Floats, power: Floats, radii: Floats) -> tuple[
     continued = ln_power(np.minimum(ln_k, end)) + np.outer(end_slope, np.maximum(ln_k - end, 0))
     variance_in_step = np.exp(continued + 3 * ln_k).T * step / (2 * math.pi**2)
     phase = np.outer(radii, np.exp(ln_k))
-    window = 3 * spherical_jn(1, phase) / phase
+    sinc = np.sin(phase) / phase
+    window = np.where(phase < 1e-2, 1 - phase**2 / 10, 3 * (sinc - np.cos(phase)) / phase**2)
     variance = window**2 @ variance_in_step
-    return 0.5 * np.log(variance), (-3 * spherical_jn(2, phase) * window) @ variance_in_step / variance
+    return 0.5 * np.log(variance), (3 * (sinc - window) * window) @ variance_in_step / variance

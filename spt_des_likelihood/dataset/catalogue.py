@@ -58,7 +58,10 @@ class Dataset:
     @property
     def follow_up(self) -> set[str]:
         """The kinds of measurement, other than SZ, that some cluster has."""
-        has = {"richness": np.isfinite(self.clusters.richness).any(), "des": self.des_profiles and len(self.des_profiles.cluster)}
+        has = {
+            "richness": np.isfinite(self.clusters.richness).any(),
+            "des": self.des_profiles and len(self.des_profiles.cluster),
+        }
         return {name for name, present in has.items() if present}
 
     def __str__(self) -> str:
@@ -116,14 +119,18 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         redshift=table.numbers("redshift", within=(low - _ROUNDING, high + _ROUNDING)),
         xi=table.numbers("xi", within=(0, MAX_XI / 2)),
         richness=table.numbers("richness", above=0, within=(0, 5000), optional=True),
-        theta_core_arcmin=table.numbers("theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True),
+        theta_core_arcmin=table.numbers(
+            "theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True
+        ),
     )
 
     def require_above_cut(name: str, values: Floats, cut: Floats) -> None:
         table.require(
             ~(values < cut * (1 - _ROUNDING)),
-            lambda row: f"'{name}' is {values[row]:g}, below the cut of {cut[row]:g} in the field "
-            f"'{survey.fields.name[clusters.field[row]]}'; remove the cluster or change the cut",
+            lambda row: (
+                f"'{name}' is {values[row]:g}, below the cut of {cut[row]:g} in the field "
+                f"'{survey.fields.name[clusters.field[row]]}'; remove the cluster or change the cut"
+            ),
         )
 
     cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)

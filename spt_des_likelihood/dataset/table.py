@@ -35,7 +35,11 @@ class Table:
     """Named columns, whose errors point at the file and the row that a user must edit."""
 
     def __init__(
-        self, source: object, headings: Sequence[str], columns: Sequence[Any], lines: Sequence[int] | None = None
+        self,
+        source: object,
+        headings: Sequence[str],
+        columns: Sequence[Any],
+        lines: Sequence[int] | None = None,
     ) -> None:
         """`columns` hold text or numbers, masked or not; `lines` are the rows' places in a text file."""
         self.source = source
@@ -122,7 +126,9 @@ class Table:
 
         def check(fine: Mask, expected: str) -> None:
             remedy = ", or empty if it was not measured" if optional else ""
-            self.require(fine | empty, lambda row: f"'{name}' is {values[row]:g}; it must be {expected}{remedy}")
+            self.require(
+                fine | empty, lambda row: f"'{name}' is {values[row]:g}; it must be {expected}{remedy}"
+            )
 
         check(np.isfinite(values), "finite")
         if above is not None:
@@ -166,7 +172,9 @@ class Table:
             return float(given.to(unit)) if given is not None and str(given) else 1.0
         except ValueError:
             expected = f"convertible to {unit}" if unit else "without a unit"
-            raise InputError(f"{self.source}: the column '{name}' is in {given}; it must be {expected}") from None
+            raise InputError(
+                f"{self.source}: the column '{name}' is in {given}; it must be {expected}"
+            ) from None
 
 
 def read_table(path: Path, key_column: str) -> Table:
@@ -201,6 +209,11 @@ def _split(lines: Sequence[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
+def _is_row(line: str, separator: str, headings: list[str]) -> bool:
+    wide_enough = len(next(_split([line], separator), [])) >= len(list(filter(None, headings)))
+    return wide_enough and not line.startswith("#") and any(map(str.isdigit, line))
+
+
 def _find_header(path: Path, lines: Sequence[str], key_column: str) -> tuple[int, str, list[str]]:
     """The header's place, separator and headings.
 
@@ -209,14 +222,13 @@ def _find_header(path: Path, lines: Sequence[str], key_column: str) -> tuple[int
     header = None
     for place, line in enumerate(lines[:_MAX_TITLE_LINES]):
         for separator in _SEPARATORS:
-            cells = next(_split([line.lstrip("# ")], separator), [])
+            cells: list[str] = next(_split([line.lstrip("# ")], separator), [])
             if len(cells) > 1 and key_column in map(_column_key, cells):
                 header = place, separator, cells
                 break
         else:
-            if header and not line.startswith("#") and re.search(r"\d", line):
-                if len(next(_split([line], header[1]))) >= len(header[2]) - header[2].count(""):
-                    break
+            if header and _is_row(line, *header[1:]):
+                break
     if header is None:
         raise InputError(f"{path}: found no header line with the column '{key_column}'")
     return header

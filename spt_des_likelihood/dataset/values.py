@@ -27,7 +27,9 @@ def read_values(path: str | PathLike[str]) -> dict[str, dict[str, float]]:
         except (ValueError, OverflowError):
             value = math.nan
         if not math.isfinite(value):
-            raise InputError(f"{path}: [{section}] {name} is '{entry}'; give a finite number like 0.25, or 'min start max'")
+            raise InputError(
+                f"{path}: [{section}] {name} is '{entry}'; give a number like 0.25, or 'min start max'"
+            )
         values.setdefault(section.strip().lower(), {})[name] = value
     return values
 

@@ -20,7 +20,13 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
 def selected_density(
-    survey: Survey, field: Integers, redshift: Floats, xi: Floats, *, accuracy: float, counts: CountRule | None = None
+    survey: Survey,
+    field: Integers,
+    redshift: Floats,
+    xi: Floats,
+    *,
+    accuracy: float,
+    counts: CountRule | None = None,
 ) -> ClusterDensity:
     """ln d2N / (dxi dz dOmega) with the richness cut applied (B Eq. 58), at each (field, redshift, xi).
 
@@ -31,7 +37,7 @@ def selected_density(
     detection = partial(Detection, zeta_min=survey.manifest.zeta_min)
     detections = [detection(np.arange(len(xi)), where, xi)]
     if counts is not None:
-        where, cut = Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min)
+        where, cut = (Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min))
         detections.append(detection(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True))
     richness = Richness(np.flatnonzero(cut), where.redshift, cut, survey.manifest, above=True)
     return ClusterDensity(where.redshift, [*detections, richness], partial(Quadrature, accuracy=accuracy))
@@ -74,9 +80,13 @@ class RateGrids:
         self.redshift = np.linspace(low, high, round((high - low) / 0.02) + 2)
         #: Shape (fields, points): from each field's cut to 20 times that.
         self.xi = np.geomspace(xi_min, 20 * xi_min, 40, axis=1)
-        field, xi, redshift = np.broadcast_arrays(np.arange(len(xi_min))[:, None, None], self.xi[..., None], self.redshift)
+        field, xi, redshift = np.broadcast_arrays(
+            np.arange(len(xi_min))[:, None, None], self.xi[..., None], self.redshift
+        )
         self._area = survey.fields.area_deg2[field]
-        self._density = selected_density(survey, field.ravel(), redshift.ravel(), xi.ravel(), accuracy=accuracy)
+        self._density = selected_density(
+            survey, field.ravel(), redshift.ravel(), xi.ravel(), accuracy=accuracy
+        )
 
     def __call__(self, parameters: Parameters, universe: Universe) -> Floats:
         """Shape (fields, xi, redshift)."""

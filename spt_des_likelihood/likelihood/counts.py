@@ -44,7 +44,12 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         gamma, depth_weight = _depth_rule(fields.gamma[members], accuracy)
         size = len(gamma) * len(redshift)
         sightlines.append(
-            Sightlines(np.tile(redshift, len(gamma)), np.full(size, name), np.repeat(gamma, len(redshift)), np.full(size, slope_offset))
+            Sightlines(
+                np.tile(redshift, len(gamma)),
+                np.full(size, name),
+                np.repeat(gamma, len(redshift)),
+                np.full(size, slope_offset),
+            )
         )
         xi_min.append(np.full(size, xi))
         richness_min.append(np.tile(richness, len(gamma)))
@@ -53,7 +58,9 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         weights.append(np.kron(fields.area_deg2[members, None] * depth_weight, redshift_weight).ravel())
         count += size
     matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns))))
-    return CountRule(Sightlines.joined(sightlines), np.concatenate(xi_min), np.concatenate(richness_min), matrix)
+    return CountRule(
+        Sightlines.joined(sightlines), np.concatenate(xi_min), np.concatenate(richness_min), matrix
+    )
 
 
 def _interpolation(values: Floats, order: int) -> tuple[Floats, Floats]:

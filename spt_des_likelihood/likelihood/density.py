@@ -29,7 +29,9 @@ class ClusterDensity:
         self, parameters: Parameters, universe: Universe, lensing_curves: Mapping[str, Floats] | None = None
     ) -> Floats:
         geometry = np.array(universe.background[:2]) @ DISTANCE_TO_REDSHIFT_GRID.T
-        table = self._to_sightlines(np.concatenate([geometry, MASS_GRID.to_coefficients @ universe.ln_mass_function]))
+        table = self._to_sightlines(
+            np.concatenate([geometry, MASS_GRID.to_coefficients @ universe.ln_mass_function])
+        )
         distance, ln_expansion_rate, mass_function = table[0], table[1], table[2:]
         state = State(parameters, universe.background, ln_expansion_rate, lensing_curves or {})
         evaluated = [observable.evaluate(state) for observable in self._observables]

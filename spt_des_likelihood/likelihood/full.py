@@ -42,11 +42,15 @@ class ClusterLikelihood:
 
     def __init__(self, dataset: Dataset | str | PathLike[str], **options: Any) -> None:
         self.settings = settings = validated(Settings, options, "options")
-        self.dataset = dataset = settings.applied_to(dataset if isinstance(dataset, Dataset) else read_dataset(dataset))
+        self.dataset = dataset = settings.applied_to(
+            dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
+        )
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
         self._cosmology = CosmologySolver(settings.power)
-        self._shear = ShearLikelihood(dataset, accuracy=settings.accuracy) if settings.uses_des_shear(dataset) else None
+        self._shear = (
+            ShearLikelihood(dataset, accuracy=settings.accuracy) if settings.uses_des_shear(dataset) else None
+        )
         self._abundance = Abundance(dataset, accuracy=settings.accuracy)
         self._mass_calibration = MassCalibration(dataset, settings, self._shear)
 

@@ -31,11 +31,15 @@ class MassCalibration:
         survey, clusters = dataset.survey, dataset.clusters
         follow_up: list[Observable] = []
         measured = np.isfinite(clusters.richness) & settings.uses("richness")
-        follow_up.append(Richness(np.flatnonzero(measured), clusters.redshift, clusters.richness, survey.manifest))
+        follow_up.append(
+            Richness(np.flatnonzero(measured), clusters.redshift, clusters.richness, survey.manifest)
+        )
         if shear and survey.des_lensing:
             follow_up.append(DesShear(shear, survey.des_lensing.calibration.mass_bias, clusters.redshift))
         #: The scaling relations that must be among the parameters.
-        self.sections = needed_sections(survey, richness_redshifts=clusters.redshift[measured], des_shear=bool(shear))
+        self.sections = needed_sections(
+            survey, richness_redshifts=clusters.redshift[measured], des_shear=bool(shear)
+        )
         self._followed = np.unique(np.concatenate([observable.sightlines for observable in follow_up]))
 
         # A cluster whose richness is left out still passed its field's cut.
@@ -50,8 +54,12 @@ class MassCalibration:
         integrator: Callable[[Layout], Integrator] = partial(Quadrature, accuracy=settings.accuracy)
         if settings.integrator == "monte-carlo":
             integrator = partial(MonteCarlo, seed=settings.seed)
-        self._joint = ClusterDensity(clusters.redshift, observables, integrator) if len(self._followed) else None
-        self._selected = selected_density(survey, clusters.field, clusters.redshift, clusters.xi, accuracy=settings.accuracy)
+        self._joint = (
+            ClusterDensity(clusters.redshift, observables, integrator) if len(self._followed) else None
+        )
+        self._selected = selected_density(
+            survey, clusters.field, clusters.redshift, clusters.xi, accuracy=settings.accuracy
+        )
         self._ln_area = np.log(survey.fields.area_deg2[clusters.field])
 
     def __call__(
@@ -65,7 +73,9 @@ class MassCalibration:
         terms = np.zeros(len(self._ln_area))
         if self._joint:
             selected = self._selected(parameters, universe) if ln_rates is None else ln_rates - self._ln_area
-            terms[self._followed] = (self._joint(parameters, universe, lensing_curves) - selected)[self._followed]
+            terms[self._followed] = (self._joint(parameters, universe, lensing_curves) - selected)[
+                self._followed
+            ]
         if terms.min() == -np.inf:
             raise ImpossiblePoint("no Monte Carlo draw of some cluster was detected")
         return terms

@@ -27,7 +27,9 @@ class Settings(Schema):
     #: In place of the dataset's own.
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     #: The measurements in the mass calibration; by default all that the dataset has.
-    follow_up: Annotated[Annotated[tuple[FollowUp, ...], Field(min_length=1)] | None, BeforeValidator(_words)] = None
+    follow_up: Annotated[
+        Annotated[tuple[FollowUp, ...], Field(min_length=1)] | None, BeforeValidator(_words)
+    ] = None
 
     def uses(self, name: FollowUp) -> bool:
         return self.follow_up is None or name in self.follow_up
@@ -45,5 +47,7 @@ class Settings(Schema):
             )
         if absent := set(self.follow_up or ()) - dataset.follow_up:
             raise InputError(f"follow_up names '{min(absent)}', but the dataset has no such measurement")
-        manifest = manifest.model_copy(update={"richness_noise": self.richness_noise or manifest.richness_noise})
+        manifest = manifest.model_copy(
+            update={"richness_noise": self.richness_noise or manifest.richness_noise}
+        )
         return replace(dataset, survey=replace(dataset.survey, manifest=manifest))

@@ -21,7 +21,14 @@ from spt_des_likelihood.model.des_shear import (
 from spt_des_likelihood.model.nfw import Radius
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.jit import formula, kernel
-from spt_des_likelihood.numerics.lanes import WIDTH, empty_lanes, as_lanes, gather, in_every_lane, lane_blocks, scatter
+from spt_des_likelihood.numerics.lanes import (
+    as_lanes,
+    empty_lanes,
+    gather,
+    in_every_lane,
+    lane_blocks,
+    scatter,
+)
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 
@@ -132,7 +139,12 @@ def _in_blocks(model: DesShearModel, rows: Floats) -> tuple[Integers, Integers, 
 
 @formula
 def _chi_squared(
-    ln_mass: Real, ln_expansion_rate: Real, distance: Radius, core: Radius, efficiency: LaneArray, annuli: LaneArray
+    ln_mass: Real,
+    ln_expansion_rate: Real,
+    distance: Radius,
+    core: Radius,
+    efficiency: LaneArray,
+    annuli: LaneArray,
 ) -> Real:
     halo = miscentered_halo(ln_mass, ln_expansion_rate, core)
     total = 0.0
@@ -163,7 +175,7 @@ def _curves(
         lenses = data.lenses[block]
         annuli = all_annuli[data.first_annulus[block] : data.first_annulus[block + 1]]
         distance, core_radius = gather(angular_distance, lenses), gather(data.core_radius, lenses)
-        distance, core = Radius(distance, np.log(distance)), Radius(core_radius, np.log(core_radius))
+        distance, core = (Radius(distance, np.log(distance)), Radius(core_radius, np.log(core_radius)))
         ln_expansion_rate = gather(ln_expansion_rates, lenses)
         best_efficiency = 0.0
         for source_bin in range(len(efficiency)):

@@ -13,7 +13,13 @@ from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.catalogue import MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
 from spt_des_likelihood.dataset.documents import validated
-from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, new_folder, read_dataset, read_survey, write_dataset
+from spt_des_likelihood.dataset.folder import (
+    BUILT_IN_SURVEY,
+    new_folder,
+    read_dataset,
+    read_survey,
+    write_dataset,
+)
 from spt_des_likelihood.dataset.manifest import MockRecord
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
@@ -22,7 +28,7 @@ from spt_des_likelihood.mocks.halos import Halos, draw_halos
 from spt_des_likelihood.mocks.shear import draw_profiles
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
 from spt_des_likelihood.model.parameters import checked, needed_sections
-from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, relation_mean, relation_scatter
+from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
 from spt_des_likelihood.model.sz import mean_xi
 from spt_des_likelihood.numerics.arrays import Floats, Integers
@@ -91,23 +97,30 @@ def draw_mock(
     found = _Detections._make(np.concatenate(column) for column in zip(*batches, strict=True))
     core_angle = for_noise.exponential(_CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
     names = np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)])
-    clusters = Clusters(names, found.field, found.redshift, found.xi, found.richness, np.minimum(core_angle, MAX_THETA_CORE_ARCMIN))
+    clusters = Clusters(
+        names,
+        found.field,
+        found.redshift,
+        found.xi,
+        found.richness,
+        np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
+    )
 
     profiles = None
     if survey.des_lensing:
         ln_lensing_mass = found.ln_mass
         if has_shear:
             relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
-            ln_lensing_mass = _scattered(relation, found.ln_mass, found.lensing_deviate)
+            ln_lensing_mass = scattered(relation, found.ln_mass, found.lensing_deviate)
         profiles = draw_profiles(
-            survey.des_lensing, clusters, ln_lensing_mass, universe.background, noise_scale=shape_noise_scale, generator=for_shear
+            survey.des_lensing,
+            clusters,
+            ln_lensing_mass,
+            universe.background,
+            noise_scale=shape_noise_scale,
+            generator=for_shear,
         )
     return Mock(Dataset(survey, clusters, profiles), truth, PIVOT_MASS * np.exp(found.ln_mass))
-
-
-def _scattered(relation: Floats, ln_mass: Floats, deviate: Floats) -> Floats:
-    result: Floats = relation_mean(relation, ln_mass) + relation_scatter(relation, ln_mass) * deviate
-    return result
 
 
 def _detect(survey: Survey, truth: Parameters, halos: Halos, generator: np.random.Generator) -> _Detections:
@@ -122,7 +135,11 @@ def _detect(survey: Survey, truth: Parameters, halos: Halos, generator: np.rando
     cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
     if cut.any():
         relation = RichnessRelation(redshift, survey.manifest.wise_redshift)(truth)
-        ln_intrinsic = _scattered(relation, ln_mass, deviates["richness"])
-        richness = NOISE_MODELS[survey.manifest.richness_noise].observe(ln_intrinsic, generator.standard_normal(count))
+        ln_intrinsic = scattered(relation, ln_mass, deviates["richness"])
+        richness = NOISE_MODELS[survey.manifest.richness_noise].observe(
+            ln_intrinsic, generator.standard_normal(count)
+        )
     selected = (cut == 0) | (richness > cut)
-    return _Detections._make(each[selected] for each in (field, redshift, ln_mass, xi[above], richness, deviates["lensing"]))
+    return _Detections._make(
+        each[selected] for each in (field, redshift, ln_mass, xi[above], richness, deviates["lensing"])
+    )

@@ -10,13 +10,7 @@ from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.solver import Universe
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.model.population import (
-    INTERCEPT,
-    Parameters,
-    Sightlines,
-    relation_mean,
-    relation_scatter,
-)
+from spt_des_likelihood.model.population import INTERCEPT, Parameters, Sightlines, scattered
 from spt_des_likelihood.model.sz import SzRelation
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -38,12 +32,20 @@ class Halos(NamedTuple):
     sz_deviate: Floats  #: the scatter in ln zeta, in standard deviations
 
 
-def draw_halos(survey: Survey, parameters: Parameters, universe: Universe, generator: np.random.Generator) -> Iterator[Halos]:
+def draw_halos(
+    survey: Survey, parameters: Parameters, universe: Universe, generator: np.random.Generator
+) -> Iterator[Halos]:
     """Yield each field's halos, in batches that bound the memory."""
     mass_edges, mass_step = np.linspace(MASS_GRID.high, MASS_GRID.low, _MASS_CELLS + 1, retstep=True)
-    redshift_edges, redshift_step = np.linspace(*survey.manifest.redshift_range, _REDSHIFT_CELLS + 1, retstep=True)
+    redshift_edges, redshift_step = np.linspace(
+        *survey.manifest.redshift_range, _REDSHIFT_CELLS + 1, retstep=True
+    )
     masses, redshifts = mass_edges[:-1] + mass_step / 2, redshift_edges[:-1] + redshift_step / 2
-    ln_density = MASS_GRID.interpolation(masses) @ universe.ln_mass_function @ REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T
+    ln_density = (
+        MASS_GRID.interpolation(masses)
+        @ universe.ln_mass_function
+        @ REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T
+    )
     ln_density += ln_volume_element(*universe.background.at(redshifts))
     # Cells run from the highest mass down, so those that a field can see come first.
     cumulative = np.cumsum(np.exp(ln_density)) * -mass_step * redshift_step
@@ -56,11 +58,15 @@ def draw_halos(survey: Survey, parameters: Parameters, universe: Universe, gener
         relation = SzRelation(where)(parameters, universe.background, ln_expansion_rate)
         relations.append(relation)
         brightest = relation[:, np.argmax(relation[INTERCEPT])]
-        highest = relation_mean(brightest, masses) + _REACH * relation_scatter(brightest, masses)
-        visible.append(cumulative[(np.flatnonzero(highest > ln_zeta_min).max(initial=0) + 1) * _REDSHIFT_CELLS - 1])
+        highest = scattered(brightest, masses, _REACH)
+        visible.append(
+            cumulative[(np.flatnonzero(highest > ln_zeta_min).max(initial=0) + 1) * _REDSHIFT_CELLS - 1]
+        )
     expected = survey.fields.area_deg2 * visible
     if not expected.sum() < MAX_HALOS:
-        raise InputError(f"the mock would need more than {MAX_HALOS:.0e} halos; use a smaller area or a fainter SZ relation")
+        raise InputError(
+            f"the mock would need more than {MAX_HALOS:.0e} halos; use a smaller area or a fainter relation"
+        )
 
     for field, total in enumerate(generator.poisson(expected)):
         for drawn in range(0, total, _BATCH):
@@ -70,10 +76,10 @@ def draw_halos(survey: Survey, parameters: Parameters, universe: Universe, gener
             ln_mass = mass_edges[mass_cell] + mass_step * generator.random(count)
             across = generator.random(count)
             # Within a cell only the relation's intercept changes, and linearly to 1e-5.
-            relation, intercepts = list(relations[field][:, 0]), relations[field][INTERCEPT]
-            relation[INTERCEPT] = intercepts[redshift_cell] + across * np.diff(intercepts)[redshift_cell]
+            line, intercepts = list(relations[field][:, 0]), relations[field][INTERCEPT]
+            line[INTERCEPT] = intercepts[redshift_cell] + across * np.diff(intercepts)[redshift_cell]
             deviate = generator.standard_normal(count)
-            ln_zeta = relation_mean(relation, ln_mass) + relation_scatter(relation, ln_mass) * deviate
+            ln_zeta = scattered(line, ln_mass, deviate)
             seen = ln_zeta >= ln_zeta_min
             redshift = redshift_edges[redshift_cell[seen]] + redshift_step * across[seen]
             yield Halos(field, redshift, ln_mass[seen], ln_zeta[seen], deviate[seen])

@@ -40,10 +40,14 @@ def draw_profiles(
     per_arcmin = fiducial_radius(1.0, clusters.redshift)[cluster]
     inner = inner_edges[ring] / per_arcmin
     outer = np.minimum(inner_edges[ring] + ANNULUS_WIDTH, outermost[cluster]) / per_arcmin
-    sources = generator.poisson(SOURCES_PER_ARCMIN2 * math.pi * (outer**2 - inner**2)[:, None] * usable[cluster])
+    sources = generator.poisson(
+        SOURCES_PER_ARCMIN2 * math.pi * (outer**2 - inner**2)[:, None] * usable[cluster]
+    )
 
     fiducial = background(FIDUCIAL)
-    efficiency = LensingEfficiency(lensing.sources, clusters.redshift)(fiducial, fiducial.at(clusters.redshift)[0])
+    efficiency = LensingEfficiency(lensing.sources, clusters.redshift)(
+        fiducial, fiducial.at(clusters.redshift)[0]
+    )
     efficiency = np.where(usable, efficiency.T, np.nan)[cluster]
     rescale = np.nanmax(efficiency, axis=1, keepdims=True) / efficiency  # B Eq. 11
     profiles = ShearProfiles(

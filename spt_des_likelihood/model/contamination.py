@@ -16,10 +16,12 @@ def member_fraction(
 
     def profile(at: Floats | float) -> Floats:
         flattened = np.maximum(at, miscentering_radius)
-        surface: Floats = shapes(Radius(flattened, np.log(flattened)), Radius(inverse_scale, np.log(inverse_scale)))[0]
+        surface = shapes(Radius(flattened, np.log(flattened)), Radius(inverse_scale, np.log(inverse_scale)))[
+            0
+        ]
         return surface
 
     separation = np.subtract.outer(redshift, model.redshifts) / model.correlation_length
     evolution = np.exp(model.amplitude_offset + np.exp(-0.5 * separation**2) @ model.amplitudes)
-    members: Floats = profile(radius) / profile(1.0) * evolution * (richness / PIVOT_RICHNESS) ** model.richness_slope
+    members = profile(radius) / profile(1.0) * evolution * (richness / PIVOT_RICHNESS) ** model.richness_slope
     return members / (1 + members)

@@ -99,4 +99,6 @@ class DesShearModel:
         halo = miscentered_halo(ln_mass[lens], geometry.ln_expansion_rate[lens], Radius(core, np.log(core)))
         surface, excess = surface_densities(halo, Radius(radius, np.log(radius)))
         efficiency = np.where(self.response > 0, geometry.efficiency[:, lens], 0.0)
-        return mean_reduced_shear(surface, excess, efficiency, self.response), surface * efficiency.max(axis=0)
+        return mean_reduced_shear(surface, excess, efficiency, self.response), surface * efficiency.max(
+            axis=0
+        )

@@ -28,11 +28,12 @@ class LensingEfficiency:
 
     def __call__(self, background: Background, lens_distance: Floats) -> Floats:
         """In Mpc^2 / (h Msun), shape (bins, lenses). `lens_distance` is each lens's D_M."""
+
         # At any curvature, D_ls / D_s = D_M(l) [cotangent(l) - cotangent(s)].
         def cotangent(distance: Floats) -> Floats:
             return np.sqrt(1 / distance**2 + background.omega_k / HUBBLE_DISTANCE**2)
 
         source = cotangent(self._to_sources @ background.transverse_distance)
         source_behind = (self._share * source).cumsum(axis=1).take(self._nearest, axis=1)
-        efficiency: Floats = self._share_behind * cotangent(lens_distance) - source_behind
+        efficiency = self._share_behind * cotangent(lens_distance) - source_behind
         return efficiency * (self._scale * lens_distance**2)

@@ -49,5 +49,5 @@ class LensingMassRelation:
 
     def __call__(self, parameters: Parameters) -> Floats:
         values = np.array([1.0, *(parameters[SECTION][name] for name in PARAMETERS)])
-        relation: Floats = np.einsum("p,prh->rh", values, self._terms)
+        relation = np.einsum("p,prh->rh", values, self._terms)
         return relation

@@ -25,5 +25,5 @@ def miscentering_radius(model: Miscentering, clusters: Clusters) -> Floats:
     if model.kappa is not None:
         angle = spt_position_error(model.kappa, clusters.xi, clusters.theta_core_arcmin)
         widths = np.hypot(widths, fiducial_radius(angle, clusters.redshift))
-    radius: Floats = math.sqrt(math.pi / 2) * (model.rho * widths[0] + (1 - model.rho) * widths[1])
+    radius = math.sqrt(math.pi / 2) * (model.rho * widths[0] + (1 - model.rho) * widths[1])
     return radius

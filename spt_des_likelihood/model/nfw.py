@@ -55,7 +55,11 @@ def shapes(radius: Radius, inverse_scale_radius: Radius) -> tuple[Real, Real]:
 @formula
 def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: float) -> tuple[Radius, Real]:
     """1 / r_s, and 2 rho_s r_s in h Msun / Mpc^2, for ln_mass = ln(M200c / PIVOT_MASS)."""
-    ln_inverse = np.log(concentration) - _LN_R200C_TODAY_AT_PIVOT + (2 * ln_expansion_rate - ln_mass) * (1 / 3)
+    ln_inverse = (
+        np.log(concentration) - _LN_R200C_TODAY_AT_PIVOT + (2 * ln_expansion_rate - ln_mass) * (1 / 3)
+    )
     inverse = np.exp(ln_inverse)
     enclosed = np.log(1 + concentration) - concentration / (1 + concentration)
-    return Radius(inverse, ln_inverse), PIVOT_MASS / (2 * math.pi * enclosed) * np.exp(ln_mass) * inverse * inverse
+    return Radius(inverse, ln_inverse), PIVOT_MASS / (2 * math.pi * enclosed) * np.exp(
+        ln_mass
+    ) * inverse * inverse

@@ -8,13 +8,15 @@ import numpy as np
 
 from spt_des_likelihood.cosmology import parameters as cosmology
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.errors import InputError, suggestion
+from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
 from spt_des_likelihood.model import lensing_mass, richness, sz
 from spt_des_likelihood.model.population import (
     CORRELATION_PARAMETERS,
     CORRELATION_SECTION,
     POWER_LAW_PARAMETERS,
     Parameters,
+    correlation_matrix,
+    ln_scatter,
 )
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -43,7 +45,9 @@ def known_parameters(survey: Survey) -> dict[str, Collection[str]]:
     }
 
 
-def needed_sections(survey: Survey, *, richness_redshifts: Floats | None = None, des_shear: bool = False) -> list[str]:
+def needed_sections(
+    survey: Survey, *, richness_redshifts: Floats | None = None, des_shear: bool = False
+) -> list[str]:
     """The relations that the selection needs, and those of richnesses measured at these redshifts."""
     redshifts = np.empty(0) if richness_redshifts is None else richness_redshifts
     if np.any(survey.fields.richness_cut >= 0):
@@ -66,7 +70,9 @@ def check_names(given: Mapping[str, Collection[str]], survey: Survey, *, shared:
         for name in names:
             foreign = shared and section == cosmology.SECTION and not _resembles(name, known[section])
             if name not in known[section] and not foreign:
-                raise InputError(f"unknown parameter '{name}' in [{section}]; {suggestion(name, known[section])}")
+                raise InputError(
+                    f"unknown parameter '{name}' in [{section}]; {suggestion(name, known[section])}"
+                )
 
 
 def _resembles(name: str, known: Collection[str]) -> bool:
@@ -89,7 +95,22 @@ def check_values(parameters: Parameters) -> None:
                 raise InputError(f"[{section}] {name} is {value}; it must be finite")
     for name, assumed in _ASSUMED.items():
         if parameters[cosmology.SECTION].get(name, assumed) != assumed:
-            raise InputError(f"[{cosmology.SECTION}] {name} can only be {assumed}; fix it there, or remove it")
+            raise InputError(
+                f"[{cosmology.SECTION}] {name} can only be {assumed}; fix it there, or remove it"
+            )
+
+
+def check_possible(highest: Parameters, *, with_correlations: bool) -> None:
+    """Refuse a prior, given by its upper limits, in which every point would be rejected."""
+    try:
+        for section in highest.keys() & {sz.SECTION, richness.SECTION, richness.WISE_SECTION}:
+            if "scatter" in highest[section]:
+                ln_scatter(highest, section)
+        sz.ln_depths(highest, list(highest.get(sz.DEPTH_SECTION, ())))
+        if with_correlations:
+            correlation_matrix(highest)
+    except ImpossiblePoint as cause:
+        raise InputError(f"{cause}, anywhere in the prior") from None
 
 
 def checked(values: Parameters, survey: Survey, sections: Collection[str]) -> Parameters:

@@ -57,6 +57,12 @@ def relation_scatter(relation: Real, ln_mass: Real) -> Real:
     return np.exp(relation[LN_SCATTER] + relation[SCATTER_SLOPE] * ln_mass)
 
 
+@formula
+def scattered(relation: Real, ln_mass: Real, deviate: Real) -> Real:
+    """The logarithm of the observable, `deviate` standard deviations from its mean."""
+    return relation_mean(relation, ln_mass) + relation_scatter(relation, ln_mass) * deviate
+
+
 def ln_scatter(parameters: Parameters, section: str) -> float:
     if not parameters[section]["scatter"] > 0:
         raise ImpossiblePoint(f"[{section}] scatter is not positive")

@@ -27,7 +27,7 @@ class RichnessRelation:
     def __call__(self, parameters: Parameters) -> Floats:
         def rows(section: str) -> tuple[float, ...]:
             values = parameters[section]
-            at_pivot = values["ln_amplitude"], values["mass_slope"], ln_scatter(parameters, section), 0.0
+            at_pivot = (values["ln_amplitude"], values["mass_slope"], ln_scatter(parameters, section), 0.0)
             return *at_pivot, values["redshift_slope"]
 
         table = np.array([rows(section) for section in self.sections]).T.take(self._section, axis=1)

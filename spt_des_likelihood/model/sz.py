@@ -27,6 +27,14 @@ _FITTED_PARAMETERS = 3.0
 _AT_PIVOT_REDSHIFT = DISTANCE_GRID.interpolation([math.log1p(0.6)])[0]
 
 
+def ln_depths(parameters: Parameters, surveys: list[str]) -> Floats:
+    """ln of the factor on each survey's amplitude, which is 1 unless given."""
+    depths = [parameters.get(DEPTH_SECTION, {}).get(survey, 1.0) for survey in surveys]
+    if not min(depths, default=1.0) > 0:
+        raise ImpossiblePoint(f"[{DEPTH_SECTION}] is not positive")
+    return np.log(depths)
+
+
 class SzRelation:
     """ln zeta against mass, B Eq. 41 to 43."""
 
@@ -38,11 +46,8 @@ class SzRelation:
 
     def __call__(self, parameters: Parameters, background: Background, ln_expansion_rate: Floats) -> Floats:
         """`ln_expansion_rate` is ln E(z) for each sightline."""
-        values, given = parameters[SECTION], parameters.get(DEPTH_SECTION, {})
-        depths = [given.get(survey, 1.0) for survey in self._surveys]
-        if not min(depths) > 0:
-            raise ImpossiblePoint(f"[{DEPTH_SECTION}] is not positive")
-        amplitudes = np.array([values["ln_amplitude"] + math.log(depth) for depth in depths])
+        values = parameters[SECTION]
+        amplitudes = values["ln_amplitude"] + ln_depths(parameters, self._surveys)
         evolution = ln_expansion_rate - _AT_PIVOT_REDSHIFT @ background.ln_expansion_rate
         evolution *= self._slope_offset + values["redshift_slope"]
         relation = np.zeros((4, len(evolution)))

@@ -36,7 +36,9 @@ def legendre_rules(max_order: int) -> Floats:
 
 
 @formula
-def gauss_rule(points: LaneArray, masses: LaneArray, nodes: LaneArray, weights: LaneArray, scratch: LaneArray) -> None:
+def gauss_rule(
+    points: LaneArray, masses: LaneArray, nodes: LaneArray, weights: LaneArray, scratch: LaneArray
+) -> None:
     """Fill `nodes` and `weights` with the Gauss rule for `masses` at `points`.
 
     The masses add up to 1, and the points should have about zero mean and unit variance.
@@ -90,7 +92,9 @@ def _stieltjes_recurrence(
 
 
 @formula
-def _expand_recurrence(centres: LaneArray, couplings: LaneArray, current: LaneArray, previous: LaneArray) -> None:
+def _expand_recurrence(
+    centres: LaneArray, couplings: LaneArray, current: LaneArray, previous: LaneArray
+) -> None:
     """Leave in `current` the last polynomial's coefficients, from the highest power down."""
     current[0] = 1.0
     for degree in range(len(centres)):

@@ -193,7 +193,10 @@ def in_every_lane(typingctx: Any, number: Any) -> Any:
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, Any]]:
     """Each lane's number, with the address of its element of `row[indices]`."""
-    row, indices = (context.make_array(t)(context, builder, a).data for t, a in zip(signature.args[:2], args, strict=False))
+    row, indices = (
+        context.make_array(t)(context, builder, a).data
+        for t, a in zip(signature.args[:2], args, strict=False)
+    )
     for lane in map(ir.IntType(32), range(WIDTH)):
         yield lane, builder.gep(row, [builder.load(builder.gep(indices, [lane]))])
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,8 @@ from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, sugg
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model import parameters
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
+from spt_des_likelihood.stages.block import DERIVED
 
 
 def _is_ours(module: Any) -> bool:
@@ -42,10 +43,12 @@ class Analysis:
         with blaming(self.values_file):
             parameters.check_names(self._given, self.dataset.survey, shared=self.shared)
             parameters.check_complete(self._given, ())
-            for end in (0, 1):
-                limits = {section: {name: each.limits[end] for name, each in given.items()} for section, given in self._given.items()}
-                parameters.check_values(limits)
+            highest = self._point(lambda each: each.limits[1])
+            parameters.check_values(self._point(lambda each: each.limits[0]))
+            parameters.check_values(highest)
+            parameters.check_possible(highest, with_correlations=self.is_fixed(CORRELATION_SECTION))
         self._check_priors(pipeline)
+        self._check_extra_output(pipeline)
 
     @cached_property
     def shear(self) -> ShearLikelihood:
@@ -59,7 +62,9 @@ class Analysis:
         """Our parameters in those `sections` that exist, each with whether it is given as an integer."""
         known = parameters.known_parameters(self.dataset.survey)
         return {
-            section: [(name, isinstance(each.start, int)) for name, each in given.items() if name in known[section]]
+            section: [
+                (name, isinstance(each.start, int)) for name, each in given.items() if name in known[section]
+            ]
             for section, given in self._given.items()
             if section in sections
         }
@@ -67,15 +72,23 @@ class Analysis:
     @property
     def start(self) -> Parameters:
         """The point that the values file starts from."""
-        known = parameters.known_parameters(self.dataset.survey)
-        return {s: {n: float(self._given[s][n].start) for n, _ in names} for s, names in self.names(known).items()}
+        return self._point(lambda each: each.start)
+
+    def _point(self, pick: Callable[[Any], float]) -> Parameters:
+        ours = self.names(parameters.known_parameters(self.dataset.survey))
+        return {
+            section: {name: float(pick(self._given[section][name])) for name, _ in names}
+            for section, names in ours.items()
+        }
 
     def is_fixed(self, section: str) -> bool:
         return all(parameter.is_fixed() for parameter in self._given.get(section, {}).values())
 
     def check_emulator_range(self) -> None:
         """Every derived parameter is monotonic in the given ones, so the corners of the prior decide."""
-        limits = {name: set(map(float, p.limits)) for name, p in self._given[COSMOLOGY].items() if name in NAMES}
+        limits = {
+            name: set(map(float, p.limits)) for name, p in self._given[COSMOLOGY].items() if name in NAMES
+        }
         with blaming(self.values_file):
             for corner in itertools.product(*limits.values()):
                 try:
@@ -91,4 +104,15 @@ class Analysis:
             for (section, name), _ in Inifile(source, print_include_messages=False):
                 key = f"{section}--{name}"
                 if key not in declared and (not self.shared or section.lower() in known.keys() - {COSMOLOGY}):
-                    raise InputError(f"{source}: a prior on '{key}', which is not in the values; {suggestion(key, declared)}")
+                    raise InputError(
+                        f"{source}: a prior on '{key}', which the values lack; {suggestion(key, declared)}"
+                    )
+
+    def _check_extra_output(self, pipeline: Any) -> None:
+        """CosmoSIS fills the column of a misspelt name with NaN."""
+        known = [*DERIVED, *(f"{section}/{name}" for section, names in self._given.items() for name in names)]
+        for entry in pipeline.options.get("pipeline", "extra_output", fallback="").lower().split():
+            if entry not in known and "#" not in entry and not self.shared:
+                raise InputError(
+                    f"[pipeline] extra_output: no stage writes '{entry}'; {suggestion(entry, known)}"
+                )

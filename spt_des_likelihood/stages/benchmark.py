@@ -49,7 +49,10 @@ def time_pipeline(ini: Path, overrides: dict[tuple[str, str], str], *, calls: in
         raise InputError(str(error).removeprefix("error: ")) from None
     start = pipeline.normalize_vector(pipeline.start_vector())
     low, high = np.maximum(start - _SPREAD, 0), np.minimum(start + _SPREAD, 1)
-    points = [pipeline.denormalize_vector(each) for each in np.random.default_rng(0).uniform(low, high, (calls, len(start)))]
+    points = [
+        pipeline.denormalize_vector(each)
+        for each in np.random.default_rng(0).uniform(low, high, (calls, len(start)))
+    ]
     stages = dict.fromkeys((module.name for module in pipeline.modules), 0.0)
     with threadpool_limits(1):
         pipeline.run_results(points[-1])

@@ -17,6 +17,16 @@ ABUNDANCE = "abundance"
 LENSING = "cluster_lensing"
 MASS_CALIBRATION = "mass_calibration"
 LIKELIHOODS = "likelihoods"
+#: The numbers that `[pipeline] extra_output` may name.
+DERIVED = (
+    *(f"cosmological_parameters/{name}" for name in ("sigma_8", "s_8", "log1e10as", "omega_m")),
+    f"{VARIANCE}/sigma_8",
+    f"{VARIANCE}/omega_m",
+    f"{VARIANCE}/omega_cb",
+    f"{ABUNDANCE}/expected_count",
+    f"{LIKELIHOODS}/abundance_like",
+    f"{LIKELIHOODS}/mass_calibration_like",
+)
 #: Set to its cause when a stage finds the point impossible; the later stages then do nothing.
 REJECTION = "spt_des", "rejected"
 

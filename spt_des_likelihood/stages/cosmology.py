@@ -32,6 +32,11 @@ class CosmologyStage(Stage):
         values = self.parameters(block)[SECTION]
         solution = self._solve(values)
         write_cosmology(block, solution)
-        derived = {"sigma_8": solution.variance.sigma_8, "s_8": solution.s_8, "log1e10as": math.log(1e10 * solution.a_s), "omega_m": solution.cosmology.omega_m}
+        derived = {
+            "sigma_8": solution.variance.sigma_8,
+            "s_8": solution.s_8,
+            "log1e10as": math.log(1e10 * solution.a_s),
+            "omega_m": solution.cosmology.omega_m,
+        }
         for name in derived.keys() - values.keys():
             block[SECTION, name] = derived[name]

@@ -56,7 +56,10 @@ class Stage(ABC):
     def parameters(self, block: Any) -> Parameters:
         """The values in the sections given to `will_read`."""
         return {
-            section: {name: float(block[section, name]) if whole else block.get_double(section, name) for name, whole in names}
+            section: {
+                name: float(block[section, name]) if whole else block.get_double(section, name)
+                for name, whole in names
+            }
             for section, names in self._names.items()
         }
 
@@ -71,7 +74,10 @@ class Stage(ABC):
 
     @classmethod
     def setup(cls, options: Any) -> Self:
-        pipeline, section = LikelihoodPipeline.pipeline_being_set_up[-1], LikelihoodPipeline.module_being_set_up[-1]
+        pipeline, section = (
+            LikelihoodPipeline.pipeline_being_set_up[-1],
+            LikelihoodPipeline.module_being_set_up[-1],
+        )
         try:
             settings = cls._read_settings(options, pipeline.options, section)
             if pipeline not in _analyses:
@@ -81,7 +87,9 @@ class Stage(ABC):
             first = {"dataset": analysis.folder} | analysis.settings.model_dump()
             for name in _COMMON_OPTIONS:
                 if getattr(settings, name) != first[name]:
-                    raise InputError(f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]")
+                    raise InputError(
+                        f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]"
+                    )
             stage = cls(analysis, settings)
         except InputError as error:  # CosmoSIS prints this kind without a traceback, and exits with 1
             raise CosmosisConfigurationError(f"error: {error}") from None
@@ -92,7 +100,9 @@ class Stage(ABC):
     def _read_settings(cls, options: Any, ini: Any, section: str) -> StageSettings:
         known = (*_COMMON_OPTIONS, *cls.options)
         for name, value in ini.defaults().items():
-            used_elsewhere = any(f"%({name})" in each.lower() for s in ini.sections() for _, each in ini.items(s, raw=True))
+            used_elsewhere = any(
+                f"%({name})" in each.lower() for s in ini.sections() for _, each in ini.items(s, raw=True)
+            )
             near = difflib.get_close_matches(name, StageSettings.model_fields, cutoff=0.75)
             if near and name not in near and not used_elsewhere:
                 raise InputError(f"[DEFAULT]: unknown option '{name}' = {value}; {suggestion(name, near)}")
@@ -102,7 +112,9 @@ class Stage(ABC):
         given = {name: ini.get(section, name, fallback="").strip("'\" ") for name in known}
         for name in filter(given.get, known):
             options[option_section, name]  # CosmoSIS warns about an option that was not read
-        return validated(StageSettings, {name: value for name, value in given.items() if value}, f"[{section}]")
+        return validated(
+            StageSettings, {name: value for name, value in given.items() if value}, f"[{section}]"
+        )
 
     @staticmethod
     def execute(block: Any, stage: "Stage") -> int:

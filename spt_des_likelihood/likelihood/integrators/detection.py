@@ -49,7 +49,9 @@ def _ln_rest(rest: Rest, ln_zeta: Real) -> Real:
     # The cubic term levels off before it can outgrow the quadratic one.
     offset = ln_zeta - rest.reference
     skew = rest.cubic * offset
-    return rest.precision * skew * offset * offset / (rest.precision + 2.5 * abs(skew)) - _penalty(rest, ln_zeta)
+    return rest.precision * skew * offset * offset / (rest.precision + 2.5 * abs(skew)) - _penalty(
+        rest, ln_zeta
+    )
 
 
 @formula

@@ -12,13 +12,32 @@ from numpy.polynomial import hermite_e
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
 from spt_des_likelihood.likelihood.integrators.detection import Measure, Rest, sample_measure
-from spt_des_likelihood.model.population import INTERCEPT, SCATTER_SLOPE, SLOPE, relation_mean, relation_scatter
+from spt_des_likelihood.model.population import (
+    INTERCEPT,
+    SCATTER_SLOPE,
+    SLOPE,
+    relation_mean,
+    relation_scatter,
+)
 from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
 from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip
 
 #: The rows of `Guide.sites`. A parabola is SHIFT x - PRECISION x^2 / 2, fitted at PROBE +- PROBE_WIDTH.
-PRECISION, SHIFT, CUBIC, PROBE, PROBE_WIDTH, MEAN, OFFSET, _INVERSE_SCATTER, _SLOPE, _INTERCEPT, _WHITENED, _RESPONSE = range(12)
+(
+    PRECISION,
+    SHIFT,
+    CUBIC,
+    PROBE,
+    PROBE_WIDTH,
+    MEAN,
+    OFFSET,
+    _INVERSE_SCATTER,
+    _SLOPE,
+    _INTERCEPT,
+    _WHITENED,
+    _RESPONSE,
+) = range(12)
 SITE_ROWS = 12
 PROBES = 4
 _PROBE_NODES = hermite_e.hermegauss(PROBES)[0]
@@ -90,7 +109,9 @@ def _move_probes(block: Block, guide: Guide) -> Real:
     sites, mismatch = guide.sites, 0.0
     for variable in range(block.size):
         width = _probe_width(guide, variable)
-        distance = abs(sites[MEAN, variable] - sites[PROBE, variable]) + abs(width - sites[PROBE_WIDTH, variable])
+        distance = abs(sites[MEAN, variable] - sites[PROBE, variable]) + abs(
+            width - sites[PROBE_WIDTH, variable]
+        )
         mismatch = np.maximum(distance / width, mismatch)
     share = clip(2 * (mismatch - _SETTLED), 0.0, 1.0)
     for variable in range(block.size):
@@ -113,7 +134,9 @@ def _fit_parabola(block: Block, guide: Guide, variable: int) -> None:
         curvature += _PROJECTION[2, index] * probes[index]
         cubic += _PROJECTION[3, index] * probes[index]
     per_width = 1 / width
-    precision = np.maximum(-2 * curvature * per_width * per_width, _MIN_MASS_PRECISION if variable == block.mass else 0.0)
+    precision = np.maximum(
+        -2 * curvature * per_width * per_width, _MIN_MASS_PRECISION if variable == block.mass else 0.0
+    )
     sites[PRECISION, variable] = precision
     sites[SHIFT, variable] = slope * per_width + precision * centre
     sites[CUBIC, variable] = cubic * per_width * per_width * per_width

@@ -8,7 +8,7 @@ import numpy as np
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, Terms, write_cholesky
 from spt_des_likelihood.likelihood.observables.sz import LN_ZETA_MIN
-from spt_des_likelihood.model.population import relation_mean, relation_scatter
+from spt_des_likelihood.model.population import scattered
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.function_pointers import apply_at
 from spt_des_likelihood.numerics.jit import kernel
@@ -89,10 +89,11 @@ def _weigh_draws(terms: Terms, cluster: _Cluster, shares: Floats, generator: Any
                 deviate = 0.0
                 for other in range(variable + 1):
                     deviate += cluster.cholesky[variable, other] * deviates[other, index]
-                mass = ln_mass[index]
-                values[index] = relation_mean(relation, mass) + relation_scatter(relation, mass) * deviate
+                values[index] = scattered(relation, ln_mass[index], deviate)
                 if variable == 0:
-                    ln_weight[index] = np.where(values[index] < data[LN_ZETA_MIN], _UNDETECTED, ln_weight[index])
+                    ln_weight[index] = np.where(
+                        values[index] < data[LN_ZETA_MIN], _UNDETECTED, ln_weight[index]
+                    )
         apply_at(cluster.address[variable], values, data)
         for index in range(len(values)):
             ln_weight[index] += values[index]

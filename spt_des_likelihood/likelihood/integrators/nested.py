@@ -51,12 +51,17 @@ def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats,
     values, ln_integrand = paths[_VALUES, :count], paths[_LN_INTEGRAND, :count]
     peak, total = in_every_lane(-1e300), in_every_lane(0.0)
     for index in range(orders[block.mass]):
-        node, ln_weight = hermite[orders[block.mass], NODE, index], hermite[orders[block.mass], LN_WEIGHT, index]
+        node, ln_weight = (
+            hermite[orders[block.mass], NODE, index],
+            hermite[orders[block.mass], LN_WEIGHT, index],
+        )
         for path in range(count):
             deviate = paths[_MASS_SHIFT, path] + paths[_MASS_STRETCH, path] * node
             ln_mass = values[path] = paths[_INNER_CENTRE, path] = paths[_CENTRE, path] + width * deviate
             scatter_term = ln_mass * (paths[_CROSS_TERM, path] - 0.5 * curvature * ln_mass)
-            ln_integrand[path] = paths[PATH_LN_WEIGHT, path] + ln_weight - ln_normal_pdf(deviate) + scatter_term
+            ln_integrand[path] = (
+                paths[PATH_LN_WEIGHT, path] + ln_weight - ln_normal_pdf(deviate) + scatter_term
+            )
         apply_ln_likelihood(block, block.mass, values)
         for path in range(count):
             ln_integrand[path] += values[path]
@@ -78,7 +83,9 @@ def _conditional_mean(guide: Guide, variable: int, paths: LaneArray, path: int) 
 
 
 @formula
-def _branch(block: Block, guide: Guide, variable: int, rule: Floats, order: int, paths: LaneArray, count: int) -> int:
+def _branch(
+    block: Block, guide: Guide, variable: int, rule: Floats, order: int, paths: LaneArray, count: int
+) -> int:
     """Split each path at the nodes of an observable of constant scatter; return the new count."""
     width = np.sqrt(guide.gain[variable, variable])
     skew = clip(guide.sites[CUBIC, variable] * width * width * width, -_MAX_SKEW, _MAX_SKEW)
@@ -89,13 +96,15 @@ def _branch(block: Block, guide: Guide, variable: int, rule: Floats, order: int,
         # A change of variable, node + skew (node^2 - 1) near the centre, absorbs the likelihood's cubic
         # term. It is a hyperbola, so that it never folds back.
         root = np.sqrt(1 + 4 * skew * skew * node * node)
-        deviate, stretch = node + skew * (2 * node * node / (1 + root) - 1), 1 + 2 * skew * node / root
+        deviate, stretch = (node + skew * (2 * node * node / (1 + root) - 1), 1 + 2 * skew * node / root)
         ln_weight = rule[LN_WEIGHT, index] - ln_normal_pdf(node) + np.log(width * stretch)
         for path in range(count):
             child = index * count + path
             for outer in range(variable):
                 paths[COORDINATES + outer, child] = paths[COORDINATES + outer, path]
-            paths[COORDINATES + variable, child] = paths[_VALUES, child] = paths[_CENTRE, path] + width * deviate
+            paths[COORDINATES + variable, child] = paths[_VALUES, child] = (
+                paths[_CENTRE, path] + width * deviate
+            )
             paths[PATH_LN_WEIGHT, child] = paths[PATH_LN_WEIGHT, path] + ln_weight
     count *= order
     apply_ln_likelihood(block, variable, paths[_VALUES, :count])
@@ -128,7 +137,11 @@ def _absorb_population_prior(block: Block, paths: LaneArray, count: int) -> tupl
                 paths[_PULL, path] += factor * (paths[COORDINATES + variable, path] - relation[INTERCEPT])
         if residual < block.mass:
             curvature += slope * slope
-            constant = np.log(block.whitening[residual, residual]) - LN_SQRT_2PI - block.relation[residual, LN_SCATTER]
+            constant = (
+                np.log(block.whitening[residual, residual])
+                - LN_SQRT_2PI
+                - block.relation[residual, LN_SCATTER]
+            )
             for path in range(count):
                 paths[_CROSS_TERM, path] += slope * paths[_PULL, path]
                 paths[PATH_LN_WEIGHT, path] += constant - 0.5 * paths[_PULL, path] * paths[_PULL, path]
@@ -163,9 +176,12 @@ def _place_inner(block: Block, guide: Guide, pull_slope: Real, paths: LaneArray,
         width = spread * relation_scatter(relation, clip(ln_mass, LN_MASS_MIN, LN_MASS_MAX))
         mean = relation_mean(relation, ln_mass) - width * (paths[_PULL, path] - pull_slope * ln_mass)
         variance = 1 / (1 + precision * width * width)
-        deviate_centre, deviate_width = variance * width * (shift - precision * mean), np.sqrt(variance)
+        deviate_centre, deviate_width = (variance * width * (shift - precision * mean), np.sqrt(variance))
         paths[_DEVIATE_CENTRE, path], paths[_DEVIATE_WIDTH, path] = deviate_centre, deviate_width
-        paths[_INNER_CENTRE, path], paths[_INNER_WIDTH, path] = mean + width * deviate_centre, width * deviate_width
+        paths[_INNER_CENTRE, path], paths[_INNER_WIDTH, path] = (
+            mean + width * deviate_centre,
+            width * deviate_width,
+        )
         paths[_LN_INTEGRAND, path] += np.log(deviate_width)
 
 

@@ -40,13 +40,15 @@ class Quadrature:
         parts = [_plan_group(layout, terms, sightlines, accuracy) for terms, sightlines in layout.groups()]
         self._plan = plan = _Plan._make(np.concatenate(column) for column in zip(*parts, strict=True))
         self._layout = layout
-        self._rules = hermite_rules(plan.order.max()), legendre_rules(plan.resolution.max())
+        self._rules = hermite_rules(int(plan.order.max())), legendre_rules(int(plan.resolution.max()))
         outer = np.arange(_MAX_VARIABLES) < plan.mass[:, None]
         self._max_paths = int(np.where(outer, plan.order, 1).prod(axis=1).max())
 
     def __call__(self, terms: Terms) -> Floats:
         """ln of the integral for each sightline."""
-        return _integrate(self._plan, terms, self._layout.address, self._layout.latent, *self._rules, self._max_paths)
+        return _integrate(
+            self._plan, terms, self._layout.address, self._layout.latent, *self._rules, self._max_paths
+        )
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: float) -> _Plan:
@@ -107,7 +109,13 @@ def _write_whitening(correlation: Floats, latents: Integers, mass: int, whitenin
 
 @kernel
 def _integrate(
-    plan: _Plan, terms: Terms, addresses: Integers, latents: Integers, hermite: Floats, legendre: Floats, max_paths: int
+    plan: _Plan,
+    terms: Terms,
+    addresses: Integers,
+    latents: Integers,
+    hermite: Floats,
+    legendre: Floats,
+    max_paths: int,
 ) -> Floats:
     result = np.zeros(terms.data[MASS_TERM].shape[1])
     relation = empty_lanes(_MAX_VARIABLES, 4)

@@ -26,10 +26,14 @@ class Terms(NamedTuple):
     correlation: Floats  #: in the order of `LATENTS`
 
     @classmethod
-    def of(cls, mass_function: Floats, observables: Sequence[tuple[Floats, Floats]], correlation: Floats) -> "Terms":
+    def of(
+        cls, mass_function: Floats, observables: Sequence[tuple[Floats, Floats]], correlation: Floats
+    ) -> "Terms":
         """`mass_function` is a polynomial for each sightline; `observables` are what they evaluated to."""
         unused = [(mass_function, mass_function)]
-        relations, data = zip(*unused, *observables, *unused * (MAX_TERMS - 1 - len(observables)), strict=True)
+        relations, data = zip(
+            *unused, *observables, *unused * (MAX_TERMS - 1 - len(observables)), strict=True
+        )
         return cls(relations, data, correlation)
 
 
@@ -38,7 +42,9 @@ class Layout:
 
     def __init__(self, count: int, observables: Sequence[Observable]) -> None:
         self.observables = observables
-        self.address = np.array([address_of(ln_halo_density), *(address_of(o.ln_likelihood) for o in observables)])
+        self.address = np.array(
+            [address_of(ln_halo_density), *(address_of(o.ln_likelihood) for o in observables)]
+        )
         self.latent = np.array([-1, *(LATENTS.index(observable.latent) for observable in observables)])
         #: Shape (terms, sightlines); -1 where a sightline lacks the term.
         self.column = np.full((1 + len(observables), count), -1)
@@ -62,7 +68,7 @@ class Layout:
         signature = 2 ** np.arange(len(self.column)) @ (self.column >= 0)
         for value in np.unique(signature[signature > 1]):
             sightlines = np.flatnonzero(signature == value)
-            yield sorted(np.flatnonzero(self.column[:, sightlines[0]] >= 0).tolist(), key=depth), sightlines
+            yield (sorted(np.flatnonzero(self.column[:, sightlines[0]] >= 0).tolist(), key=depth), sightlines)
 
 
 @formula

@@ -24,8 +24,8 @@ class DesShear(Observable):
         self.ln_likelihood = ln_shear_likelihood
         self.guess = _normal_approximation(shear(background(FIDUCIAL)))
         signal_to_noise = shear.signal_to_noise
-        self.order = np.array([4, 5, 6, 7])[np.digitize(signal_to_noise, [1.5, 2.5, 4])]
-        self.mass_order = np.array([3, 4, 5])[np.digitize(signal_to_noise, [1.7, 6])]
+        self.order = np.array([4, 5, 6, 8])[np.digitize(signal_to_noise, [1.5, 2.5, 4])]
+        self.mass_order = np.array([3, 4, 5, 7])[np.digitize(signal_to_noise, [1.7, 6, 9])]
 
     def evaluate(self, state: State) -> tuple[Floats, Floats]:
         return self._relation(state.parameters), state.lensing_curves[NAME]

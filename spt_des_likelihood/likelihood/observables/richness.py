@@ -14,7 +14,13 @@ class Richness(Observable):
     latent = "richness"
 
     def __init__(
-        self, sightlines: Integers, redshift: Floats, richness: Floats, manifest: Manifest, *, above: bool = False
+        self,
+        sightlines: Integers,
+        redshift: Floats,
+        richness: Floats,
+        manifest: Manifest,
+        *,
+        above: bool = False,
     ) -> None:
         """`redshift` and `richness` cover all of the integral's sightlines."""
         self.sightlines = sightlines

@@ -25,7 +25,9 @@ class Detection(Observable):
     ) -> None:
         self.sightlines = sightlines
         self._relation = sz.SzRelation(where.select(sightlines))
-        self._data = np.array([xi, np.full(len(xi), MAX_XI) if above else xi, np.full(len(xi), math.log(zeta_min))])
+        self._data = np.array(
+            [xi, np.full(len(xi), MAX_XI) if above else xi, np.full(len(xi), math.log(zeta_min))]
+        )
         self.ln_likelihood = _xi_exceeds if above else _xi_density
         centre = sz.ln_zeta_for(xi, self._data[LN_ZETA_MIN])
         self.guess = np.array([centre, np.full(len(xi), 3.0) if above else np.exp(4 * centre) / xi**2])

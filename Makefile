@@ -1,0 +1,23 @@
+# Everything runs in the environment ENV, which is made on first use.
+ENV ?= .env
+RUN = PATH="$(abspath $(ENV))/bin:$$PATH" OMP_NUM_THREADS=1
+
+.PHONY: demo test lint environment
+
+demo: environment
+	$(RUN) cosmosis ini/demo.ini
+	$(RUN) spt-des summary output/demo.txt --truth mocks/demo/truth.ini
+
+test: environment
+	$(RUN) pytest --numprocesses auto --maxprocesses 4
+
+lint: environment
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+environment: $(ENV)/installed
+
+$(ENV)/installed: pyproject.toml environment.yml
+	sh tools/create-environment.sh "$(abspath $(ENV))"
+	touch $@

@@ -1,0 +1,6 @@
+# conda-forge has CosmoSIS prebuilt, with MPI. pip adds the rest; see the Makefile.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - cosmosis>=3.25
+  - pip

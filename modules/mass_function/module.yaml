@@ -1,0 +1,53 @@
+name: spt_des_mass_function
+version: "0.1"
+purpose: The halo mass function of Tinker et al. (2008).
+interface: spt_des_mass_function.py
+attribution: [The spt_des_likelihood developers]
+cite:
+  - "Bocquet et al., arXiv:2310.12213. Equation numbers refer to it."
+explanation: For CDM and baryons, in the dataset's mass definition. Another module may take its place by writing the same output.
+params:
+  dataset:
+    meaning: The dataset's folder. Set it in [DEFAULT].
+    type: str
+    default:
+  richness_noise:
+    meaning: lognormal or gaussian, in place of the dataset's own. Set it in [DEFAULT].
+    type: str
+    default:
+  accuracy:
+    meaning: Multiplies every quadrature order; 1 to 4. Set it in [DEFAULT].
+    type: real
+    default: 1
+inputs:
+  cluster_distances:
+    d_m_h:
+      meaning: Comoving transverse distance, in Mpc/h.
+      type: real 1d
+    ln_e:
+      meaning: ln(H / H0).
+      type: real 1d
+    omega_k:
+      meaning: The curvature parameter.
+      type: real
+  mass_variance:
+    ln_sigma:
+      meaning: ln sigma(M, z) of CDM and baryons, on m_h by z.
+      type: real 2d
+    dlnsigma_dlnm:
+      meaning: Its slope in ln M, on the same grid.
+      type: real 2d
+    sigma_8:
+      meaning: The normalisation of ln_sigma.
+      type: real
+    omega_m:
+      meaning: The density parameter of all matter.
+      type: real
+    omega_cb:
+      meaning: The density parameter of CDM and baryons.
+      type: real
+outputs:
+  cluster_mass_function:
+    ln_dndlnm:
+      meaning: ln(dn/dln M) in (h/Mpc)^3, on mass_variance/m_h by mass_variance/z.
+      type: real 2d

@@ -1,0 +1,76 @@
+import copy
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from spt_des_likelihood import ClusterLikelihood, draw_mock, read_values
+from spt_des_likelihood.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+DEMO = ROOT / "mocks" / "demo"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def changed(values, **sections):
+    """A copy of `values` with some entries replaced."""
+    result = copy.deepcopy(values)
+    for section, entries in sections.items():
+        result.setdefault(section, {}).update(entries)
+    return result
+
+
+def spt_des(*arguments):
+    """Run the command. An exception, which a user would see as a traceback, fails the test."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def cosmosis(folder, *arguments):
+    command = [Path(sys.executable).with_name("cosmosis"), *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT / os.environ.get("SPT_DES_SHARED", "../shared")
+    if not (folder / "reference").is_dir():
+        pytest.skip("the real sample is not ours to distribute; set SPT_DES_SHARED to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def truth():
+    return read_values(DEMO / "truth.ini")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return ClusterLikelihood(DEMO)
+
+
+@pytest.fixture(scope="session")
+def small_mock():
+    return draw_mock(5, area_scale=0.05)
+
+
+@pytest.fixture
+def folder(small_mock, tmp_path):
+    """A small dataset that a test may edit."""
+    small_mock.write(tmp_path / "data")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """A folder from `spt-des init`, as the working directory."""
+    assert spt_des("init", tmp_path / "run").exit_code == 0
+    monkeypatch.chdir(tmp_path / "run")
+    yield tmp_path / "run"
+    shutil.rmtree(tmp_path / "run")
