@@ -24,8 +24,9 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
     The speed-up is against the collaboration's pipeline on the real sample.
     """
     from spt_des_likelihood.stages.benchmark import time_pipeline
+    from spt_des_likelihood.stages.posterior import dataset_override
 
-    overrides = {("DEFAULT", "dataset"): str(dataset)} if dataset else {}
+    overrides = dataset_override(dataset)
     timings = time_pipeline(ini, overrides, calls=calls)
     costs = timings.stages | {
         "CosmoSIS itself": timings.call - sum(timings.stages.values()),
@@ -37,8 +38,8 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
     click.echo(f"{'speed-up':28}{timings.reference_call / timings.call:10.0f}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        overrides |= {("runtime", "sampler"): "test", ("test", "save_dir"): scratch}
-        settings = [f"{section}.{name}={value}" for (section, name), value in overrides.items()]
+        overrides |= {"runtime.sampler": "test", "test.save_dir": scratch}
+        settings = [f"{key}={value}" for key, value in overrides.items()]
         began = time.perf_counter()
         subprocess.run(
             [sys.executable, "-c", _RUN_COSMOSIS, str(ini), "-p", *settings],

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.resources import ROOT
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
@@ -15,16 +16,13 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.argument("directory", type=PATH)
 def init(directory: Path) -> None:
     """Write a folder that is ready to run: ini files, CosmoSIS modules and a mock."""
-    from spt_des_likelihood.dataset.folder import new_folder
-
     with new_folder(directory) as draft:
-        for name in ("ini", "modules", "mocks/demo"):
+        for pattern in ("ini/**/*.ini", "modules/*/*.py", "modules/*/*.yaml", "mocks/*.yaml", "mocks/demo/*"):
             # Only contents are copied: an installation may be read-only, and these are for editing.
-            for source in (ROOT / name).rglob("*.*"):
-                if source.is_file() and source.suffix != ".pyc":
-                    target = draft / source.relative_to(ROOT)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(source, target)
+            for source in ROOT.glob(pattern):
+                target = draft / source.relative_to(ROOT)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target)
     click.echo(f"Wrote {directory}. In that folder, run: cosmosis ini/demo.ini")
 
 
@@ -39,7 +37,7 @@ def import_data() -> None:
 @click.option("--blind/--no-blind", default=True, show_default=True, help="Mark the results as hidden.")
 def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
     """The SPT x DES Y3 sample of Bocquet et al. (2024), from the folder SOURCE."""
-    from spt_des_likelihood.dataset.folder import new_folder, write_dataset
+    from spt_des_likelihood.dataset.folder import write_dataset
     from spt_des_likelihood.dataset.spt_des_y3 import import_spt_des_y3
 
     with new_folder(destination) as draft:

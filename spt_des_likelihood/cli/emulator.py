@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from spt_des_likelihood.cli.options import PATH
-from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.outputs import new_file
 
 
 @click.command()
@@ -19,10 +19,8 @@ def train_emulator(destination: Path, spectra: Path, processes: int) -> None:
     """
     from spt_des_likelihood.cosmology.training import held_out_errors, train
 
-    if destination.exists():
-        raise InputError(f"{destination} already exists; choose another name, or remove it first")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    train(destination, spectra, processes=processes)
+    with new_file(destination) as draft:
+        train(draft, spectra, processes=processes)
     click.echo(
         f"Largest held-out error\n{'region':24}{'sigma(M, z) / sigma_8':>22}{'sigma_8 / sqrt(A_s)':>22}"
     )

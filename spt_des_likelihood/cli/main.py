@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli import benchmark, datasets, emulator, evaluate, summary
+from spt_des_likelihood.cli import benchmark, datasets, emulator, evaluate, fit, results, validate
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 
@@ -31,7 +31,12 @@ for _command in (
     datasets.import_data,
     datasets.mock,
     evaluate.evaluate,
-    summary.summary,
+    fit.fit,
+    validate.validate,
+    results.summary,
+    results.report,
+    results.masses,
+    results.sample_variance,
     benchmark.benchmark,
     emulator.train_emulator,
 ):

@@ -22,6 +22,7 @@ SPELLINGS = {
     "spectral index": ("n_s",),
     "amplitude": ("sigma_8", "log1e10as", "a_s"),
 }
+_MAX_SIGMA_8 = 100
 DEFAULTS = {"w": -1.0, "wa": 0.0, "omega_k": 0.0}
 NAMES = (*(name for names in SPELLINGS.values() for name in names), *DEFAULTS)
 
@@ -89,8 +90,8 @@ def amplitudes_from(values: Mapping[str, float], unit_sigma_8: float) -> tuple[f
     if "sigma_8" in values:
         sigma_8 = values["sigma_8"]
     else:
-        a_s = values["a_s"] if "a_s" in values else 1e-10 * math.exp(values["log1e10as"])
+        a_s = values["a_s"] if "a_s" in values else 1e-10 * math.exp(min(values["log1e10as"], 99.0))
         sigma_8 = unit_sigma_8 * math.sqrt(max(a_s, 0.0))
-    if not sigma_8 > 0:
-        raise ImpossiblePoint("the amplitude of the power spectrum is not positive")
+    if not 0 < sigma_8 < _MAX_SIGMA_8:
+        raise ImpossiblePoint(f"the amplitude does not give a sigma_8 between 0 and {_MAX_SIGMA_8}")
     return sigma_8, (sigma_8 / unit_sigma_8) ** 2

@@ -161,7 +161,7 @@ def _profiles(table: Table, clusters: Clusters, lensing: LensingSurvey) -> Shear
         cluster=table.references("cluster", clusters.name, "cluster"),
         theta_arcmin=table.numbers("theta_arcmin", unit="arcmin", above=0, within=(0, 600)),
         g_t=table.numbers("g_t", within=(-20, 20)),
-        g_t_error=table.numbers("g_t_error", above=0),
+        g_t_error=table.numbers("g_t_error", above=0, within=(1e-5, 1e6)),
         weight=for_each_bin("weight"),
         rescale=for_each_bin("rescale"),
     )

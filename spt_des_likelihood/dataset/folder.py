@@ -1,9 +1,6 @@
 """Datasets on disk: a folder with dataset.yaml and the tables that it names."""
 
-import shutil
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,24 +36,6 @@ def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
         raise InputError(f"{location} is not a dataset: there is no {path}")
     manifest = validated(Manifest, read_yaml(path), path)
     return manifest, path, lambda name, key_column: read_table(path.parent / name, key_column)
-
-
-@contextmanager
-def new_folder(destination: Path) -> Iterator[Path]:
-    """Yield a draft folder that becomes `destination` only once it is complete."""
-    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
-        raise InputError(f"{destination} already exists; choose another name, or remove it first")
-    draft = destination.resolve().with_name(f".spt-des-{uuid.uuid4().hex}")
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if destination.exists():  # it may be someone's working directory, so it is not replaced
-            for entry in draft.iterdir():
-                entry.rename(destination / entry.name)
-        else:
-            draft.rename(destination)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, Any] | None = None) -> None:

@@ -35,7 +35,7 @@ class Manifest(Schema):
     format: Literal[1]
     mass_definition: Annotated[Literal["200c"], AnyCase]
     redshift_range: tuple[ClusterRedshift, ClusterRedshift]
-    zeta_min: Annotated[float, Field(ge=0.1)]
+    zeta_min: Annotated[float, Field(ge=0.3)]  #: below that, the quadrature's orders are too low
     richness_noise: Annotated[RichnessNoise, AnyCase] = "lognormal"
     wise_redshift: Positive | None = None
     fields: str

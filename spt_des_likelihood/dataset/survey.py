@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +67,16 @@ class Survey:
     fields: Fields
     richness_cuts: RichnessCuts
     des_lensing: LensingSurvey | None
+
+    def without_lensing(self) -> "Survey":
+        return replace(
+            self, des_lensing=None, manifest=self.manifest.model_copy(update={"des_lensing": None})
+        )
+
+    def with_richness_noise(self, name: str | None) -> "Survey":
+        """The same survey with this noise model, if one is named."""
+        update = {"richness_noise": name or self.manifest.richness_noise}
+        return replace(self, manifest=self.manifest.model_copy(update=update))
 
 
 def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Survey:

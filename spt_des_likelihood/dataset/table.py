@@ -1,6 +1,7 @@
 """Read a table in any of the accepted formats, and take checked columns from it."""
 
 import csv
+import difflib
 import io
 import re
 import warnings
@@ -23,6 +24,7 @@ _ASTROPY_FORMATS = {
 }
 _SEPARATORS = ",;\t| "
 _MAX_TITLE_LINES = 200
+_COMMENT = re.compile(r"#(?!\d)")  # but a cluster may be called #1
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -71,10 +73,13 @@ class Table:
 
     def text(self, name: str, *, optional: bool = False) -> Strings:
         """A column of text. An empty cell, or an absent column, is '' if `optional`."""
-        if optional and not self.has(name):
+        if optional and self._lacks(name):
             return np.full(len(self), "")
         column = self.column(name)
-        cells = np.char.strip(np.asarray(column).astype(str))
+        try:
+            cells = np.char.strip(np.asarray(column).astype(str))
+        except UnicodeDecodeError:
+            raise InputError(f"{self.source}: the column '{name}' holds text that is not ASCII") from None
         cells[np.ma.getmask(column)] = ""
         if not optional:
             self.require(cells != "", f"'{name}' is empty; fill it in")
@@ -111,7 +116,7 @@ class Table:
         optional: bool = False,
     ) -> Floats:
         """A column of finite numbers in `unit`. An empty cell or absent column is NaN if `optional`."""
-        if optional and not self.has(name):
+        if optional and self._lacks(name):
             return np.full(len(self), np.nan)
         column = self.column(name)
         if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
@@ -121,6 +126,7 @@ class Table:
             cells = self.text(name, optional=True)
             empty = cells == ""
             values = self._parse(name, np.where(empty, "nan", cells))
+            empty |= np.isnan(values) & optional  # as numpy writes a missing value
         values = np.where(empty, np.nan, values) * self._unit_factor(name, unit)
         self.require(~empty | optional, f"'{name}' is missing; fill it in")
 
@@ -139,6 +145,16 @@ class Table:
 
     def has(self, name: str) -> bool:
         return _column_key(name) in self.names
+
+    def _lacks(self, name: str) -> bool:
+        """Whether an optional column is absent, and not just misspelt."""
+        if self.has(name):
+            return False
+        if near := difflib.get_close_matches(name, self.names, cutoff=0.85):
+            raise InputError(
+                f"{self.source}: there is a column '{near[0]}' but no '{name}'; correct or rename it"
+            )
+        return True
 
     def column(self, name: str) -> Any:
         """A column as it was read, unchecked."""
@@ -239,11 +255,14 @@ def _read_delimited(path: Path, lines: Sequence[str], key_column: str) -> Table:
     while not headings[-1].strip():
         headings.pop()
     rows, line_numbers = [], []
-    reader = _split(["" if line.startswith("#") else line for line in lines[place + 1 :]], separator)
-    for cells in reader:
+    for number, line in enumerate(lines[place + 1 :], start=place + 2):
+        if _COMMENT.match(line):
+            continue
+        # Each line is split alone, so that a stray quote cannot swallow the rows after it.
+        cells: list[str] = next(_split([line], separator), [])
         if not "".join(cells).strip():
             continue
-        line_numbers.append(place + 1 + reader.line_num)
+        line_numbers.append(number)
         if len(cells) < len(headings) or "".join(cells[len(headings) :]).strip():
             raise InputError(
                 f"{path}, line {line_numbers[-1]}: the row has {len(cells)} cells and the header "

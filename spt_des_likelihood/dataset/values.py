@@ -13,13 +13,16 @@ from spt_des_likelihood.errors import InputError
 
 def read_values(path: str | PathLike[str]) -> dict[str, dict[str, float]]:
     """The point that CosmoSIS would start from: for a `min start max` line, its middle number."""
+    return parse_values(read_text(Path(path)), path)
+
+
+def parse_values(text: str, source: object) -> dict[str, dict[str, float]]:
     from cosmosis.runtime import Inifile, Parameter  # slow to import
 
-    text = read_text(Path(path))
     try:
         entries = list(Inifile(io.StringIO(text), print_include_messages=False))
     except (configparser.Error, ValueError) as error:
-        raise InputError(f"{path}: not a valid ini file: {error}") from None
+        raise InputError(f"{source}: not a valid ini file: {error}") from None
     values: dict[str, dict[str, float]] = {}
     for (section, name), entry in entries:
         try:
@@ -28,7 +31,7 @@ def read_values(path: str | PathLike[str]) -> dict[str, dict[str, float]]:
             value = math.nan
         if not math.isfinite(value):
             raise InputError(
-                f"{path}: [{section}] {name} is '{entry}'; give a number like 0.25, or 'min start max'"
+                f"{source}: [{section}] {name} is '{entry}'; give a number like 0.25, or 'min start max'"
             )
         values.setdefault(section.strip().lower(), {})[name] = value
     return values

@@ -4,6 +4,7 @@ from collections import Counter
 from os import PathLike
 from typing import Any, NamedTuple
 
+from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.catalogue import Dataset
@@ -47,21 +48,26 @@ class ClusterLikelihood:
         )
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
-        self._cosmology = CosmologySolver(settings.power)
-        self._shear = (
+        self.cosmology = CosmologySolver(settings.power)
+        self.shear = (
             ShearLikelihood(dataset, accuracy=settings.accuracy) if settings.uses_des_shear(dataset) else None
         )
         self._abundance = Abundance(dataset, accuracy=settings.accuracy)
-        self._mass_calibration = MassCalibration(dataset, settings, self._shear)
+        self._mass_calibration = MassCalibration(dataset, settings, self.shear)
+
+    def checked(self, values: Parameters) -> Parameters:
+        return checked(values, self.dataset.survey, self._mass_calibration.sections)
+
+    def lensing_curves(self, background: Background) -> dict[str, Floats]:
+        return {des_shear.NAME: self.shear(background)} if self.shear else {}
 
     def __call__(self, values: Parameters) -> Evaluation:
         """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
-        survey = self.dataset.survey
-        parameters = checked(values, survey, self._mass_calibration.sections)
-        solution = self._cosmology(parameters[COSMOLOGY])
-        universe = solution.universe(survey.manifest.overdensity)
+        parameters = self.checked(values)
+        solution = self.cosmology(parameters[COSMOLOGY])
+        universe = solution.universe(self.dataset.survey.manifest.overdensity)
         abundance = self._abundance(parameters, universe)
-        curves = {des_shear.NAME: self._shear(solution.background)} if self._shear else {}
+        curves = self.lensing_curves(solution.background)
         calibration = self._mass_calibration(parameters, universe, curves, abundance.ln_rates)
         return Evaluation(
             abundance=abundance.ln_likelihood,

@@ -1,6 +1,6 @@
 """The cluster-by-cluster mass calibration: the last term of B Eq. 55."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,9 @@ from spt_des_likelihood.cosmology.solver import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import selected_density
-from spt_des_likelihood.likelihood.density import ClusterDensity, Integrator
+from spt_des_likelihood.likelihood.density import ClusterDensity
 from spt_des_likelihood.likelihood.integrators.monte_carlo import MonteCarlo
 from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
-from spt_des_likelihood.likelihood.integrators.terms import Layout
 from spt_des_likelihood.likelihood.observable import Observable
 from spt_des_likelihood.likelihood.observables.des_shear import DesShear
 from spt_des_likelihood.likelihood.observables.richness import Richness
@@ -21,7 +20,38 @@ from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model.parameters import needed_sections
 from spt_des_likelihood.model.population import Parameters, Sightlines
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+
+
+def follow_up_of(dataset: Dataset, settings: Settings, shear: ShearLikelihood | None) -> list[Observable]:
+    """The measurements, other than SZ, that an analysis uses. The sightlines are the catalogue's rows."""
+    survey, clusters = dataset.survey, dataset.clusters
+    measured = np.flatnonzero(np.isfinite(clusters.richness) & settings.uses("richness"))
+    follow_up: list[Observable] = [Richness(measured, clusters.redshift, clusters.richness, survey.manifest)]
+    if shear and survey.des_lensing:
+        follow_up.append(DesShear(shear, survey.des_lensing.calibration.mass_bias, clusters.redshift))
+    return follow_up
+
+
+def joint_density(
+    dataset: Dataset, settings: Settings, follow_up: Sequence[Observable], rows: Integers
+) -> ClusterDensity:
+    """The numerator of B Eq. 56 for the clusters in `rows`, which include all that have `follow_up`."""
+    survey, clusters = dataset.survey, dataset.clusters
+    # A cluster whose richness is left out still passed its field's cut.
+    cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)
+    for observable in follow_up:
+        if observable.latent == Richness.latent:
+            cut[observable.sightlines] = 0
+    where = Sightlines.through(survey.fields, clusters.field, clusters.redshift)
+    observables = [
+        Detection(rows, where, clusters.xi[rows], zeta_min=survey.manifest.zeta_min),
+        Richness(rows[cut[rows] > 0], clusters.redshift, cut, survey.manifest, above=True),
+        *follow_up,
+    ]
+    if settings.integrator == "monte-carlo":
+        return ClusterDensity(clusters.redshift, observables, partial(MonteCarlo, seed=settings.seed))
+    return ClusterDensity(clusters.redshift, observables, partial(Quadrature, accuracy=settings.accuracy))
 
 
 class MassCalibration:
@@ -29,33 +59,13 @@ class MassCalibration:
 
     def __init__(self, dataset: Dataset, settings: Settings, shear: ShearLikelihood | None) -> None:
         survey, clusters = dataset.survey, dataset.clusters
-        follow_up: list[Observable] = []
-        measured = np.isfinite(clusters.richness) & settings.uses("richness")
-        follow_up.append(
-            Richness(np.flatnonzero(measured), clusters.redshift, clusters.richness, survey.manifest)
-        )
-        if shear and survey.des_lensing:
-            follow_up.append(DesShear(shear, survey.des_lensing.calibration.mass_bias, clusters.redshift))
+        follow_up = follow_up_of(dataset, settings, shear)
+        with_richness = clusters.redshift[follow_up[0].sightlines]
         #: The scaling relations that must be among the parameters.
-        self.sections = needed_sections(
-            survey, richness_redshifts=clusters.redshift[measured], des_shear=bool(shear)
-        )
+        self.sections = needed_sections(survey, richness_redshifts=with_richness, des_shear=bool(shear))
         self._followed = np.unique(np.concatenate([observable.sightlines for observable in follow_up]))
-
-        # A cluster whose richness is left out still passed its field's cut.
-        cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)
-        only_cut = self._followed[((cut > 0) & ~measured)[self._followed]]
-        where = Sightlines.through(survey.fields, clusters.field, clusters.redshift)
-        observables = [
-            Detection(self._followed, where, clusters.xi[self._followed], zeta_min=survey.manifest.zeta_min),
-            Richness(only_cut, clusters.redshift, cut, survey.manifest, above=True),
-            *follow_up,
-        ]
-        integrator: Callable[[Layout], Integrator] = partial(Quadrature, accuracy=settings.accuracy)
-        if settings.integrator == "monte-carlo":
-            integrator = partial(MonteCarlo, seed=settings.seed)
         self._joint = (
-            ClusterDensity(clusters.redshift, observables, integrator) if len(self._followed) else None
+            joint_density(dataset, settings, follow_up, self._followed) if len(self._followed) else None
         )
         self._selected = selected_density(
             survey, clusters.field, clusters.redshift, clusters.xi, accuracy=settings.accuracy

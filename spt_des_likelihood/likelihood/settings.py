@@ -39,15 +39,11 @@ class Settings(Schema):
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
-        manifest = dataset.survey.manifest
-        if manifest.blind:
+        if dataset.survey.manifest.blind:
             raise InputError(
                 f"{FILE_NAME} has 'blind: true', and this version cannot hide results. "
                 "To see true values, import the data with --no-blind"
             )
         if absent := set(self.follow_up or ()) - dataset.follow_up:
             raise InputError(f"follow_up names '{min(absent)}', but the dataset has no such measurement")
-        manifest = manifest.model_copy(
-            update={"richness_noise": self.richness_noise or manifest.richness_noise}
-        )
-        return replace(dataset, survey=replace(dataset.survey, manifest=manifest))
+        return replace(dataset, survey=dataset.survey.with_richness_noise(self.richness_noise))

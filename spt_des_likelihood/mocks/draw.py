@@ -13,13 +13,7 @@ from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.catalogue import MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
 from spt_des_likelihood.dataset.documents import validated
-from spt_des_likelihood.dataset.folder import (
-    BUILT_IN_SURVEY,
-    new_folder,
-    read_dataset,
-    read_survey,
-    write_dataset,
-)
+from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_dataset, read_survey, write_dataset
 from spt_des_likelihood.dataset.manifest import MockRecord
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
@@ -32,6 +26,7 @@ from spt_des_likelihood.model.population import LATENTS, Parameters, correlation
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
 from spt_des_likelihood.model.sz import mean_xi
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.outputs import new_folder
 
 DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
 #: The mean SZ core radius in Mpc/h, B Eq. 34.

@@ -31,15 +31,18 @@ _COMPLETE_SECTIONS = {
 OPTIONAL_SECTIONS = (sz.DEPTH_SECTION, CORRELATION_SECTION)
 #: So that one values file serves for any part of the SPT footprint.
 _SPT_SURVEYS = ("sz", "ecs", "500d")
-#: Names of the standard library that may be given, but only with the value that is assumed here.
-_ASSUMED = {"nnu": cosmology.N_EFF, "num_massive_neutrinos": 1}
+#: Names of the standard library that may be given, but only in the range that is assumed here.
+_ASSUMED = {"nnu": (cosmology.N_EFF, 3.046), "num_massive_neutrinos": (0, 1)}
 _WITHOUT_EFFECT = ("tau",)
 
 
 def known_parameters(survey: Survey) -> dict[str, Collection[str]]:
+    surveys = dict.fromkeys(survey.fields.survey.tolist())
+    # A depth for an SPT survey that the dataset lacks is harmless, unless it is there under another name.
+    absent = set(_SPT_SURVEYS) - surveys.keys() if surveys.keys() <= set(_SPT_SURVEYS) else ()
     return {
         cosmology.SECTION: (*cosmology.NAMES, *_ASSUMED, *_WITHOUT_EFFECT),
-        sz.DEPTH_SECTION: tuple(dict.fromkeys([*survey.fields.survey.tolist(), *_SPT_SURVEYS])),
+        sz.DEPTH_SECTION: (*surveys, *absent),
         CORRELATION_SECTION: CORRELATION_PARAMETERS,
         **_COMPLETE_SECTIONS,
     }
@@ -93,11 +96,16 @@ def check_values(parameters: Parameters) -> None:
         for name, value in values.items():
             if not math.isfinite(value):
                 raise InputError(f"[{section}] {name} is {value}; it must be finite")
-    for name, assumed in _ASSUMED.items():
-        if parameters[cosmology.SECTION].get(name, assumed) != assumed:
+    given = parameters[cosmology.SECTION]
+    for name, (low, high) in _ASSUMED.items():
+        if not low <= given.get(name, low) <= high:
             raise InputError(
-                f"[{cosmology.SECTION}] {name} can only be {assumed}; fix it there, or remove it"
+                f"[{cosmology.SECTION}] {name} can only be {low} to {high}; correct it, or remove it"
             )
+    if given.get("h0", 0) > 10:
+        raise InputError(f"[{cosmology.SECTION}] h0 is H0 / 100; for H0 in km/s/Mpc, use the name hubble")
+    if given.get("num_massive_neutrinos") == 0 and any(map(given.get, cosmology.SPELLINGS["neutrino mass"])):
+        raise InputError(f"[{cosmology.SECTION}] num_massive_neutrinos is 0, but the neutrino mass is not")
 
 
 def check_possible(highest: Parameters, *, with_correlations: bool) -> None:

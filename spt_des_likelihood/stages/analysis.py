@@ -9,7 +9,7 @@ from typing import Any
 from cosmosis.runtime import Inifile
 
 from spt_des_likelihood.cosmology import design
-from spt_des_likelihood.cosmology.parameters import NAMES, cosmology_from
+from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
@@ -68,6 +68,19 @@ class Analysis:
             for section, given in self._given.items()
             if section in sections
         }
+
+    def defaulted(self, sections: Collection[str]) -> list[tuple[str, str]]:
+        """The parameters in `sections` that have a default, and that the values leave out."""
+        known = parameters.known_parameters(self.dataset.survey)
+        optional = {COSMOLOGY: DEFAULTS.keys()} | {
+            section: known[section] for section in parameters.OPTIONAL_SECTIONS
+        }
+        return [
+            (section, name)
+            for section in optional.keys() & sections
+            for name in optional[section]
+            if name not in self._given.get(section, ())
+        ]
 
     @property
     def start(self) -> Parameters:

@@ -1,18 +1,14 @@
 """Time whole CosmoSIS calls against a fixed workload that stands for the collaboration's pipeline."""
 
-import contextlib
-import io
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from cosmosis.runtime import Inifile, LikelihoodPipeline, logs
-from cosmosis.runtime.config import CosmosisConfigurationError
 from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
-from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.stages.posterior import Overrides, build_pipeline
 
 #: One call of the collaboration's pipeline on the real sample took 21 s on a 2.8 GHz Xeon, which
 #: was this many times the cost of a million normal CDFs there.
@@ -39,14 +35,9 @@ def _yardstick() -> float:
     return float(np.median(costs))
 
 
-def time_pipeline(ini: Path, overrides: dict[tuple[str, str], str], *, calls: int) -> Timings:
+def time_pipeline(ini: Path, overrides: Overrides, *, calls: int) -> Timings:
     """The mean cost of a call, with every parameter changed between calls."""
-    logs.set_verbosity("muted")
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            pipeline = LikelihoodPipeline(Inifile(str(ini), override=overrides))
-    except CosmosisConfigurationError as error:
-        raise InputError(str(error).removeprefix("error: ")) from None
+    pipeline = build_pipeline(ini, overrides)
     start = pipeline.normalize_vector(pipeline.start_vector())
     low, high = np.maximum(start - _SPREAD, 0), np.minimum(start + _SPREAD, 1)
     points = [

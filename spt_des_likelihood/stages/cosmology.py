@@ -21,12 +21,11 @@ class CosmologyStage(Stage):
         self._solve = CosmologySolver(settings.power)
         if settings.power == "emulator":
             analysis.check_emulator_range()
-        if analysis.is_fixed(SECTION):
-            with blaming(analysis.values_file):
-                try:
-                    self._solve(analysis.start[SECTION])
-                except ImpossiblePoint as cause:
-                    raise InputError(f"[{SECTION}] is fixed at an impossible point: {cause}") from None
+        with blaming(analysis.values_file):
+            try:
+                self._solve(analysis.start[SECTION])
+            except ImpossiblePoint as cause:
+                raise InputError(f"[{SECTION}] starts at an impossible point: {cause}") from None
 
     def run(self, block: Any) -> None:
         values = self.parameters(block)[SECTION]

@@ -1,6 +1,5 @@
 """The life of a stage: reading its options, running, rejecting points and failing."""
 
-import difflib
 import math
 import os
 import sys
@@ -20,6 +19,7 @@ from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
+from spt_des_likelihood.stages.ini_checks import check_placement
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
 _COMMON_OPTIONS = ("dataset", "richness_noise", "accuracy")
@@ -45,6 +45,7 @@ class Stage(ABC):
     def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
         self.analysis = analysis
         self._names: dict[str, list[tuple[str, bool]]] = {}
+        self._defaulted: list[tuple[str, str]] = []
 
     @abstractmethod
     def run(self, block: Any) -> None:
@@ -52,16 +53,21 @@ class Stage(ABC):
 
     def will_read(self, sections: Collection[str]) -> None:
         self._names = self.analysis.names(sections)
+        self._defaulted = self.analysis.defaulted(sections) if self.analysis.shared else []
 
     def parameters(self, block: Any) -> Parameters:
         """The values in the sections given to `will_read`."""
-        return {
+        values = {
             section: {
                 name: float(block[section, name]) if whole else block.get_double(section, name)
                 for name, whole in names
             }
             for section, names in self._names.items()
         }
+        for section, name in self._defaulted:  # another module may have written it
+            if block.has_value(section, name):
+                values.setdefault(section, {})[name] = float(block[section, name])
+        return values
 
     def needs_stage(self, name: str) -> None:
         if name not in self.analysis.stages and not self.analysis.shared:
@@ -82,6 +88,7 @@ class Stage(ABC):
             settings = cls._read_settings(options, pipeline.options, section)
             if pipeline not in _analyses:
                 common = Settings(richness_noise=settings.richness_noise, accuracy=settings.accuracy)
+                check_placement(pipeline.options, StageSettings.model_fields)
                 _analyses[pipeline] = Analysis(pipeline, settings.dataset, common)
             analysis = _analyses[pipeline]
             first = {"dataset": analysis.folder} | analysis.settings.model_dump()
@@ -99,13 +106,6 @@ class Stage(ABC):
     @classmethod
     def _read_settings(cls, options: Any, ini: Any, section: str) -> StageSettings:
         known = (*_COMMON_OPTIONS, *cls.options)
-        for name, value in ini.defaults().items():
-            used_elsewhere = any(
-                f"%({name})" in each.lower() for s in ini.sections() for _, each in ini.items(s, raw=True)
-            )
-            near = difflib.get_close_matches(name, StageSettings.model_fields, cutoff=0.75)
-            if near and name not in near and not used_elsewhere:
-                raise InputError(f"[DEFAULT]: unknown option '{name}' = {value}; {suggestion(name, near)}")
         for name, _ in ini.items(section, raw=True, defaults=False):
             if name not in known and name not in _COSMOSIS_OPTIONS:
                 raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, known)}")

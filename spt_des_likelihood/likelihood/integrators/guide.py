@@ -12,6 +12,7 @@ from numpy.polynomial import hermite_e
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
 from spt_des_likelihood.likelihood.integrators.detection import Measure, Rest, sample_measure
+from spt_des_likelihood.likelihood.integrators.mass_limits import cut_at_mass_limits
 from spt_des_likelihood.model.population import (
     INTERCEPT,
     SCATTER_SLOPE,
@@ -24,6 +25,7 @@ from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip
 
 #: The rows of `Guide.sites`. A parabola is SHIFT x - PRECISION x^2 / 2, fitted at PROBE +- PROBE_WIDTH.
+#: The mass has a second one, which stands for its limits.
 (
     PRECISION,
     SHIFT,
@@ -32,24 +34,27 @@ from spt_des_likelihood.numerics.polynomials import clip
     PROBE_WIDTH,
     MEAN,
     OFFSET,
+    LIMIT_PRECISION,
+    LIMIT_SHIFT,
     _INVERSE_SCATTER,
     _SLOPE,
     _INTERCEPT,
     _WHITENED,
     _RESPONSE,
-) = range(12)
-SITE_ROWS = 12
+) = range(14)
+SITE_ROWS = 14
 PROBES = 4
 _PROBE_NODES = hermite_e.hermegauss(PROBES)[0]
 #: From values at the probes to the coefficients of Hermite polynomials.
 _PROJECTION = np.linalg.inv(hermite_e.hermevander(_PROBE_NODES, PROBES - 1))
 
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 20
 #: In one round a probe moves this far at most, in units of its variable, a logarithm.
 _MAX_STEP = 1.0
 #: A lane is settled when no probe is further than this from its mean, in standard deviations.
 _SETTLED = 0.75
 _MIN_MASS_PRECISION = 0.02
+_MAX_LIMIT_PRECISION = 1e4
 
 
 class Guide(NamedTuple):
@@ -72,7 +77,7 @@ def fit_guide(
     for variable in range(block.size):
         centre, precision = guess[variable, 0], guess[variable, 1]
         sites[PRECISION, variable], sites[SHIFT, variable] = precision, precision * centre
-        sites[PROBE, variable] = 0.0
+        sites[PROBE, variable] = sites[LIMIT_PRECISION, variable] = sites[LIMIT_SHIFT, variable] = 0.0
     centre, precision = _eliminate(block, guide, False)
     variance = 1 / (precision + sites[PRECISION, 0])
     mean = (precision * centre + sites[SHIFT, 0]) * variance
@@ -82,14 +87,14 @@ def fit_guide(
         sites[PROBE_WIDTH, variable] = _probe_width(guide, variable)
 
     rest, measure = Rest(centre, precision, mean, mean), Measure(mean, mean, mean)
-    for _ in range(_MAX_ROUNDS):
+    for remaining in range(_MAX_ROUNDS - 1, -1, -1):
         for variable in range(1, block.size):
             _fit_parabola(block, guide, variable)
         centre, precision = _eliminate(block, guide, True)
         rest = Rest(centre, precision, sites[PROBE, 0], _cubic_in_ln_zeta(block, guide))
         measure = sample_measure(block, rest, legendre, resolution, scratch)
         _propagate(block, guide, measure.mean, measure.width * measure.width)
-        if not np.any(_move_probes(block, guide) > 0):
+        if not remaining or not np.any(_move_probes(block, guide) > 0):
             break
     return rest, measure
 
@@ -100,13 +105,29 @@ def _probe_width(guide: Guide, variable: int) -> Real:
 
 
 @formula
+def _match_mass_limits(block: Block, guide: Guide) -> tuple[Real, Real, Real]:
+    """The parabola that moves the mass as its limits would, and a measure of how far that is."""
+    sites, mass = guide.sites, block.mass
+    mean, variance = sites[MEAN, mass], guide.covariance[mass, mass]
+    free_precision = np.maximum(1 / variance - sites[LIMIT_PRECISION, mass], 0.1)
+    free_shift = mean * (free_precision + sites[LIMIT_PRECISION, mass]) - sites[LIMIT_SHIFT, mass]
+    free_mean, free_width = free_shift / free_precision, 1 / np.sqrt(free_precision)
+    _, move, narrowing = cut_at_mass_limits(free_mean, free_width)
+    cut_mean = free_mean + free_width * move
+    cut_precision = np.minimum(free_precision / narrowing, free_precision + _MAX_LIMIT_PRECISION)
+    distance = abs(cut_mean - mean) * np.sqrt(cut_precision)
+    return cut_precision - free_precision, cut_mean * cut_precision - free_shift, 2 * distance
+
+
+@formula
 def _move_probes(block: Block, guide: Guide) -> Real:
     """Move the probes toward the guide's means, and return the share of the way taken.
 
     The share falls to 0 as a lane settles. So the result is continuous in the parameters, and
     does not change when other lanes call for further rounds.
     """
-    sites, mismatch = guide.sites, 0.0
+    sites = guide.sites
+    limit_precision, limit_shift, mismatch = _match_mass_limits(block, guide)
     for variable in range(block.size):
         width = _probe_width(guide, variable)
         distance = abs(sites[MEAN, variable] - sites[PROBE, variable]) + abs(
@@ -114,6 +135,8 @@ def _move_probes(block: Block, guide: Guide) -> Real:
         )
         mismatch = np.maximum(distance / width, mismatch)
     share = clip(2 * (mismatch - _SETTLED), 0.0, 1.0)
+    sites[LIMIT_PRECISION, block.mass] += share * (limit_precision - sites[LIMIT_PRECISION, block.mass])
+    sites[LIMIT_SHIFT, block.mass] += share * (limit_shift - sites[LIMIT_SHIFT, block.mass])
     for variable in range(block.size):
         step = clip(sites[MEAN, variable] - sites[PROBE, variable], -_MAX_STEP, _MAX_STEP)
         sites[PROBE, variable] += share * step
@@ -189,8 +212,10 @@ def _eliminate(block: Block, guide: Guide, probed: bool) -> tuple[Real, Real]:
     _write_population_prior(block, guide, probed)
     sites, gain = guide.sites, guide.gain
     for variable in range(block.size - 1, 0, -1):
-        variance = 1 / (gain[variable, variable] + sites[PRECISION, variable])
-        offset = (sites[OFFSET, variable] + sites[SHIFT, variable]) * variance
+        variance = 1 / (
+            gain[variable, variable] + sites[PRECISION, variable] + sites[LIMIT_PRECISION, variable]
+        )
+        offset = (sites[OFFSET, variable] + sites[SHIFT, variable] + sites[LIMIT_SHIFT, variable]) * variance
         for other in range(variable - 1, -1, -1):
             coupling = gain[variable, other]
             sites[OFFSET, other] -= coupling * offset

@@ -20,6 +20,7 @@ _BINS = 64
 _BIN_WIDTH = (LN_MASS_MAX - LN_MASS_MIN) / _BINS
 #: The share of the second pass that stays uniform, so that no mass is left out.
 _UNIFORM_SHARE = 0.02
+_SMOOTHING = 0.55 ** np.arange(_BINS)
 _UNDETECTED = -1e300
 
 
@@ -120,8 +121,8 @@ def _integrate(
         histogram = first[1].reshape(_BINS, -1).sum(axis=1)
         shares = np.zeros(_BINS)
         for target in range(_BINS):
-            for source in range(max(target - 2, 0), min(target + 3, _BINS)):
-                shares[target] += histogram[source] / 3.0 ** abs(target - source)
+            for source in range(_BINS):
+                shares[target] += histogram[source] * _SMOOTHING[abs(target - source)]
         shares = (1 - _UNIFORM_SHARE) * shares / shares.sum() + _UNIFORM_SHARE * uniform
         peak = _weigh_draws(terms, cluster, shares, generator, second)
         result[index] = peak + math.log(second[1].mean()) if peak > _UNDETECTED / 2 else -np.inf

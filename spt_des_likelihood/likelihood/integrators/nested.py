@@ -8,13 +8,22 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.likelihood.integrators.block import Block, apply_ln_likelihood
-from spt_des_likelihood.likelihood.integrators.guide import CUBIC, OFFSET, PRECISION, SHIFT, Guide
+from spt_des_likelihood.likelihood.integrators.guide import (
+    CUBIC,
+    LIMIT_PRECISION,
+    LIMIT_SHIFT,
+    OFFSET,
+    PRECISION,
+    SHIFT,
+    Guide,
+)
+from spt_des_likelihood.likelihood.integrators.mass_limits import cut_at_mass_limits
 from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, relation_mean, relation_scatter
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE
 from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.lanes import in_every_lane
-from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_cdf, ln_normal_pdf
+from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
 
 #: The rows of `paths`. The outer variables' values follow, from COORDINATES on.
@@ -33,8 +42,6 @@ from spt_des_likelihood.numerics.polynomials import clip
     _DEVIATE_WIDTH,
     COORDINATES,
 ) = range(13)
-#: A mass limit further than this from the nodes' centre, in standard deviations, is ignored.
-_LIMIT_REACH = 6.0
 _MAX_SKEW = 0.1
 
 
@@ -45,8 +52,7 @@ def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats,
     for variable in range(1, block.mass):
         count = _branch(block, guide, variable, hermite[orders[variable]], orders[variable], paths, count)
     curvature, pull_slope = _absorb_population_prior(block, paths, count)
-    width = np.sqrt(guide.gain[block.mass, block.mass])
-    _place_masses(block, guide, width, paths, count)
+    width = _place_masses(block, guide, paths, count)
 
     values, ln_integrand = paths[_VALUES, :count], paths[_LN_INTEGRAND, :count]
     peak, total = in_every_lane(-1e300), in_every_lane(0.0)
@@ -149,20 +155,21 @@ def _absorb_population_prior(block: Block, paths: LaneArray, count: int) -> tupl
 
 
 @formula
-def _place_masses(block: Block, guide: Guide, width: Real, paths: LaneArray, count: int) -> None:
-    """Centre the mass nodes. Near a mass limit, give them the moments of the truncated normal."""
+def _place_masses(block: Block, guide: Guide, paths: LaneArray, count: int) -> Real:
+    """Centre the mass nodes, and return their width.
+
+    The guide's stand-in for the mass limits is taken out, and the limits are applied on each path.
+    """
+    guided_precision = 1 / guide.gain[block.mass, block.mass]
+    variance = 1 / (guided_precision - guide.sites[LIMIT_PRECISION, block.mass])
+    width = np.sqrt(variance)
     for path in range(count):
-        centre = paths[_CENTRE, path] = _conditional_mean(guide, block.mass, paths, path)
-        paths[_MASS_SHIFT, path], paths[_MASS_STRETCH, path] = 0.0, 1.0
-        room = np.minimum(centre - LN_MASS_MIN, LN_MASS_MAX - centre)
-        if np.any(room < _LIMIT_REACH * width):
-            room = np.minimum(room / width, 10.0)
-            ln_inside = ln_normal_cdf(room)
-            shift = np.exp(ln_normal_pdf(room) - ln_inside)
-            paths[_MASS_SHIFT, path] = np.where(2 * centre < LN_MASS_MIN + LN_MASS_MAX, shift, -shift)
-            variance = np.where(room < -20, 1 / (room * room), 1 - shift * (shift + room))
-            paths[_MASS_STRETCH, path] = np.sqrt(clip(variance, 0.0, 1.0))
-            paths[PATH_LN_WEIGHT, path] += ln_inside
+        shift = guided_precision * _conditional_mean(guide, block.mass, paths, path)
+        centre = paths[_CENTRE, path] = variance * (shift - guide.sites[LIMIT_SHIFT, block.mass])
+        ln_inside, paths[_MASS_SHIFT, path], cut_variance = cut_at_mass_limits(centre, width)
+        paths[_MASS_STRETCH, path] = np.sqrt(cut_variance)
+        paths[PATH_LN_WEIGHT, path] += ln_inside
+    return width
 
 
 @formula

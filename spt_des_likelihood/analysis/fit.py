@@ -1,0 +1,155 @@
+"""The peak of a posterior, and its Laplace approximation within the prior's bounds."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from spt_des_likelihood.analysis.derivatives import Slopes, observed_precision, possible, slopes
+from spt_des_likelihood.analysis.posterior import Point, Posterior
+from spt_des_likelihood.numerics.arrays import Floats, Mask
+
+_MAX_STEPS = 100
+#: The precision of a normal that is as wide as a flat prior, times that prior's width squared.
+_FLAT_PRIOR_PRECISION = 12.0
+
+
+class Fit(NamedTuple):
+    peak: Floats
+    at_bound: Mask
+    #: Of the normal approximation after it is cut to the bounds, where it differs from the peak.
+    mean: Floats
+    covariance: Floats
+    derived: Floats
+    derived_errors: Floats
+    converged: bool
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
+
+    def draw(self, posterior: Posterior, count: int, generator: np.random.Generator) -> tuple[Floats, list[Point]]:
+        """Possible points from the approximation, such as walkers for emcee."""
+        root, vectors, points = np.linalg.cholesky(self.covariance), [], list[Point]()
+        while len(points) < count:
+            vector = self.mean + root @ generator.standard_normal(len(root))
+            if np.isfinite((point := posterior(vector)).ln_posterior):
+                vectors.append(vector)
+                points.append(point)
+        return np.array(vectors), points
+
+
+def fit(posterior: Posterior) -> Fit:
+    """Climb by Fisher scoring, which is cheap, then finish with the observed curvature."""
+    rough = fisher_fit(posterior, posterior.start)
+    precision = observed_precision(posterior, rough.peak, rough.covariance)
+    peak, _, converged = _climb(posterior, rough.peak, lambda _: precision, tolerance=1e-4)
+    # Away from bounds the mean is the peak. Near them, the curvature at the mean describes the bulk better.
+    result = rough
+    for _ in range(2):
+        precision = observed_precision(posterior, result.mean, result.covariance)
+        result = _laplace(posterior, peak, slopes(posterior, result.mean), precision, converged, result.mean)
+    return result
+
+
+def fisher_fit(posterior: Posterior, start: Floats) -> Fit:
+    """The peak to about a fifth of a standard deviation, with errors from the Fisher matrix."""
+    peak, last, converged = _climb(posterior, start, _expected_precision, tolerance=0.02)
+    return _laplace(posterior, peak, last, _expected_precision(last), converged)
+
+
+def forecast(posterior: Posterior, oversampling: float) -> Fit:
+    """The errors expected at the starting point, from a mock of `oversampling` times the survey."""
+    found = slopes(posterior, posterior.start)
+    expected = found._replace(likelihood=0 * found.likelihood, fisher=found.fisher / oversampling)
+    return _laplace(posterior, posterior.start, expected, _expected_precision(expected), converged=True)
+
+
+def _expected_precision(found: Slopes) -> Floats:
+    return found.fisher + found.prior_precision
+
+
+def _climb(
+    posterior: Posterior, start: Floats, precision_at: Callable[[Slopes], Floats], *, tolerance: float
+) -> tuple[Floats, Slopes, bool]:
+    """Damped Newton steps within the bounds, until one promises less than `tolerance` in ln P."""
+    width = posterior.high - posterior.low
+    vector, height, damping = start, possible(posterior, start).ln_posterior, 1.0
+    for _ in range(_MAX_STEPS):
+        found = slopes(posterior, vector)
+        gradient, precision = (
+            (found.likelihood + found.prior) * width,
+            precision_at(found) * np.outer(width, width),
+        )
+        bounds = (posterior.low - vector) / width, (posterior.high - vector) / width
+        step = _bounded_step(gradient, precision, bounds, 1.0)
+        if gradient @ step - step @ precision @ step / 2 < tolerance:
+            return vector, found, True
+        while True:
+            step = _bounded_step(gradient, precision, bounds, damping)
+            trial = np.clip(vector + step * width, posterior.low, posterior.high)
+            if (trial_height := posterior(trial).ln_posterior) > height:
+                break
+            if (damping := damping * 4) > 1e12:
+                return vector, found, False
+        vector, height, damping = trial, trial_height, max(damping / 8, 1.0)
+    return vector, found, False
+
+
+def _bounded_step(
+    gradient: Floats, precision: Floats, bounds: tuple[Floats, Floats], damping: float
+) -> Floats:
+    root = np.linalg.cholesky(precision + damping * np.identity(len(gradient)))
+    return lsq_linear(root.T, np.linalg.solve(root, gradient), bounds, method="bvls").x
+
+
+def _laplace(
+    posterior: Posterior,
+    peak: Floats,
+    found: Slopes,
+    precision: Floats,
+    converged: bool,
+    centre: Floats | None = None,
+) -> Fit:
+    """`found` and `precision` are taken at `centre`, which is the peak unless given."""
+    centre = peak if centre is None else centre
+    width = posterior.high - posterior.low
+    bounds = (posterior.low - centre) / width, (posterior.high - centre) / width
+    shift, covariance = truncated_moments(
+        (found.likelihood + found.prior) * width, precision * np.outer(width, width), *bounds
+    )
+    covariance *= np.outer(width, width)
+    derived_errors = np.sqrt(np.einsum("pd,pq,qd->d", found.derived, covariance, found.derived))
+    at_bound = np.minimum(peak - posterior.low, posterior.high - peak) < 1e-6 * width
+    return Fit(
+        peak, at_bound, centre + shift * width, covariance, posterior(peak).derived, derived_errors, converged
+    )
+
+
+def truncated_moments(
+    gradient: Floats, precision: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and covariance of exp(gradient x - x precision x / 2) in a box of unit sides.
+
+    Expectation propagation replaces each pair of bounds by a normal factor. `precision` may be singular.
+    """
+    site_precision = np.full(len(low), _FLAT_PRIOR_PRECISION)
+    site_shift = site_precision * (low + high) / 2
+    for _ in range(30):
+        covariance = np.linalg.inv(precision + np.diag(site_precision))
+        mean, variance = covariance @ (gradient + site_shift), np.diag(covariance)
+        rest_precision = np.maximum(1 / variance - site_precision, 0.01)
+        rest_shift = mean / variance - site_shift
+        centre, scale = rest_shift / rest_precision, rest_precision**-0.5
+        # Dense sums, because closed forms lose all their digits far out in a tail.
+        nearest = np.clip(centre, low, high)
+        reach = np.minimum(8 * scale, 30 * scale**2 / np.maximum(np.abs(centre - nearest), 1e-30))
+        edges = np.linspace(np.maximum(low, nearest - reach), np.minimum(high, nearest + reach), 801)
+        grid = (edges[1:] + edges[:-1]) / 2
+        weights = np.exp(((nearest - centre) ** 2 - (grid - centre) ** 2) / (2 * scale**2))
+        cut_mean = np.average(grid, weights=weights, axis=0)
+        cut_variance = np.average((grid - cut_mean) ** 2, weights=weights, axis=0)
+        site_precision += 0.5 * (np.maximum(1 / cut_variance - rest_precision, 0) - site_precision)
+        site_shift += 0.5 * (cut_mean / cut_variance - rest_shift - site_shift)
+    return mean, covariance

@@ -1,0 +1,103 @@
+"""Each cluster's mass posterior, S Eq. 51.
+
+Tilting the mass function by M^t and integrating again gives the mean of M^t. A few tilts give the
+moments of ln M, from the same quadrature as the likelihood.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from spt_des_likelihood.cosmology.grids import MASS_GRID, PIVOT_MASS
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
+from spt_des_likelihood.likelihood.settings import FollowUp, Settings
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+
+TILTS = np.array([-1.5, -0.75, 0.0, 0.75, 1.5])
+#: From ln <exp(t x)> at `TILTS` to the cumulants of x.
+_TO_CUMULANTS = np.linalg.inv(np.vander(TILTS, increasing=True) / [1, 1, 2, 6, 24])
+
+
+class Moments(NamedTuple):
+    """Of a logarithm, such as ln(M / PIVOT_MASS), for each cluster."""
+
+    mean: Floats
+    width: Floats
+    skewness: Floats
+
+    @classmethod
+    def of(cls, ln_tilted: Floats) -> "Moments":
+        """`ln_tilted` has shape (TILTS, clusters), and may be off by a constant for each cluster."""
+        _, mean, variance, third, _ = _TO_CUMULANTS @ ln_tilted
+        return cls(mean, np.sqrt(variance), third / variance**1.5)
+
+    def quantile(self, sigmas: float) -> Floats:
+        """By the Cornish-Fisher expansion: 0 for the median, and -1 and 1 for the central 68%."""
+        return self.mean + self.width * (sigmas + self.skewness * (sigmas**2 - 1) / 6)
+
+
+class MassPosteriors:
+    """Given xi, z, the selection, and those of the analysis's follow-up data that are in `follow_up`."""
+
+    def __init__(self, likelihood: ClusterLikelihood, follow_up: Iterable[FollowUp]) -> None:
+        self._likelihood, dataset = likelihood, likelihood.dataset
+        used = tuple(filter(likelihood.settings.uses, follow_up))
+        settings = Settings(accuracy=likelihood.settings.accuracy).model_copy(update={"follow_up": used})
+        self._lensed = "des" in used
+        observables = follow_up_of(dataset, settings, likelihood.shear if self._lensed else None)
+        self._density = joint_density(dataset, settings, observables, np.arange(len(dataset.clusters.xi)))
+
+    def __call__(self, points: Iterable[Parameters]) -> Moments:
+        """Averaged over `points`, such as samples from a chain."""
+        return Moments.of(logsumexp([self._ln_tilted(point) for point in points], axis=0))
+
+    def _ln_tilted(self, values: Parameters) -> Floats:
+        parameters = self._likelihood.checked(values)
+        universe = self._likelihood.cosmology(parameters[COSMOLOGY]).universe(
+            self._likelihood.dataset.survey.manifest.overdensity
+        )
+        curves = self._likelihood.lensing_curves(universe.background) if self._lensed else {}
+        tilted = universe.ln_mass_function + TILTS[:, None, None] * MASS_GRID.nodes[:, None]
+        ln_density = np.array(
+            [self._density(parameters, universe._replace(ln_mass_function=each), curves) for each in tilted]
+        )
+        return ln_density - ln_density[len(TILTS) // 2]
+
+
+def m500c(m200c: Floats, redshift: Floats) -> Floats:
+    """For an NFW halo with the concentration of Duffy et al. (2008). Masses are in Msun/h."""
+    from colossus.halo.concentration import modelDuffy08
+    from colossus.halo.profile_nfw import NFWProfile
+
+    concentration = modelDuffy08(m200c, redshift, "200c")[0]
+    # The mean density within x scale radii goes as mu(x) / x^3.
+    x = np.geomspace(50, 0.1, 2000)
+    x_500 = np.interp(2.5 * NFWProfile.mu(concentration) / concentration**3, NFWProfile.mu(x) / x**3, x)
+    return m200c * NFWProfile.mu(x_500) / NFWProfile.mu(concentration)
+
+
+def mass_table(likelihood: ClusterLikelihood, moments: Moments) -> Any:
+    """An astropy table of each mass's median and central 68% interval."""
+    from astropy.table import Table
+
+    clusters = likelihood.dataset.clusters
+    table = Table({"name": clusters.name, "redshift": clusters.redshift, "xi": clusters.xi})
+    for definition in ("200c", "500c"):
+        for suffix, sigmas, meaning in (
+            ("", 0, "median"),
+            ("_low", -1, "16th percentile"),
+            ("_high", 1, "84th percentile"),
+        ):
+            mass = PIVOT_MASS * np.exp(moments.quantile(sigmas))
+            # The h is in the name too, as FITS has no such unit and CSV has none at all.
+            name = f"m{definition}{suffix}_msun_over_h"
+            table[name] = mass if definition == "200c" else m500c(mass, clusters.redshift)
+            table[name].unit = "solMass"
+            table[name].description = f"The {meaning} of M{definition}, times h"
+    table["ln_m200c_error"] = moments.width
+    return table

@@ -1,0 +1,53 @@
+"""Rebuild the likelihood that a chain sampled, from the chain's own header."""
+
+from pathlib import Path
+
+import numpy as np
+
+from spt_des_likelihood.analysis.chains import Chain
+from spt_des_likelihood.errors import InputError, blaming
+from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.model.parameters import known_parameters
+from spt_des_likelihood.model.population import Parameters
+
+#: A chain's ln L must be reproduced this well, which allows for another version's quadrature.
+_TOLERANCE = 0.3
+_OUR_LIKELIHOODS = ("abundance", "mass_calibration")
+
+
+def our_values(chain: Chain, likelihood: ClusterLikelihood, row: int | None) -> Parameters:
+    """`Chain.values_at`, less those of other probes."""
+    known, values = known_parameters(likelihood.dataset.survey), chain.values_at(row)
+    return {
+        section: {name: value for name, value in values[section].items() if name in known[section]}
+        for section in values.keys() & known
+    }
+
+
+def likelihood_of(chain: Chain, dataset: Path | None = None) -> ClusterLikelihood:
+    """`dataset` is for when the chain's own has moved. One that the chain was not run on is refused."""
+    modules = chain.options.get("pipeline", "modules", fallback="").split()
+    stages, options = dict[str, str](), dict[str, str]()
+    for module in filter(chain.options.has_section, modules):
+        section = chain.options[module]
+        if (stem := Path(section.get("file", "")).stem).startswith("spt_des_"):
+            stages[module] = stem.removeprefix("spt_des_")
+            options |= {name: value.strip("'\" ") for name, value in section.items() if value}
+    if "dataset" not in options:
+        raise InputError(f"{chain.path}: the chain is not from this package's stages")
+    with blaming(f"{chain.path} (--dataset names the data, if they have moved)"):
+        likelihood = ClusterLikelihood(
+            dataset or options["dataset"],
+            **{name: options[name] for name in options.keys() & Settings.model_fields},
+        )
+        if len(stages) == len(modules):  # another probe's share of ln L cannot be recomputed here
+            summed = chain.options.get("pipeline", "likelihoods", fallback=" ".join(stages.values())).split()
+            for row in chain.draw_rows(3):
+                result = likelihood(our_values(chain, likelihood, row))
+                found = sum(getattr(result, name) for name in _OUR_LIKELIHOODS if name in summed)
+                if not np.abs(found - chain.ln_likelihood[row]) < _TOLERANCE:
+                    raise InputError(
+                        f"the chain was run on another dataset than {dataset or options['dataset']} now holds"
+                    )
+    return likelihood

@@ -1,0 +1,100 @@
+"""`spt-des fit`."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spt_des_likelihood.cli.options import PATH
+from spt_des_likelihood.errors import InputError, blaming
+from spt_des_likelihood.outputs import new_file
+
+#: A forecast's mock has about this many clusters, which fixes each error to about 1%.
+_FORECAST_CLUSTERS = 30_000
+
+
+@click.command()
+@click.argument("ini", type=PATH)
+@click.option("--dataset", type=PATH, help="[default: the ini file's]")
+@click.option(
+    "--forecast",
+    is_flag=True,
+    help="Give the errors expected of the dataset's survey, at the starting values.",
+)
+@click.option(
+    "--walkers", type=PATH, help="Write starting points for emcee's start_points option to this new file."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def fit(ini: Path, dataset: Path | None, forecast: bool, walkers: Path | None, as_json: bool) -> None:
+    """The peak of INI's posterior, and its Laplace errors."""
+    import numpy as np
+
+    from spt_des_likelihood.analysis import fit as fitting
+    from spt_des_likelihood.stages.posterior import PipelinePosterior, dataset_override
+
+    options = dataset_override(dataset)
+    if forecast:
+        posterior, oversampling = _oversampled(ini, options)
+        result = fitting.forecast(posterior, oversampling)
+    else:
+        posterior = PipelinePosterior(ini, options)
+        with blaming(ini):
+            result = fitting.fit(posterior)
+    if not result.converged:
+        raise click.ClickException("the fit did not reach a peak; move the starting values nearer to it")
+    if walkers:
+        count = posterior.pipeline.options.getint("emcee", "walkers", fallback=4 * len(result.peak))
+        with new_file(walkers) as draft:
+            np.savetxt(
+                draft,
+                result.draw(posterior, count, np.random.default_rng(0))[0],
+                header=" ".join(posterior.names),
+            )
+
+    names = posterior.names + posterior.derived_names
+    values, errors = np.append(result.peak, result.derived), np.append(result.errors, result.derived_errors)
+    if as_json:
+        click.echo(
+            json.dumps(
+                {n: {"value": v, "error": e} for n, v, e in zip(names, values, errors, strict=True)}, indent=1
+            )
+        )
+        return
+    width, bounded = max(map(len, names)), np.compress(result.at_bound, posterior.names)
+    click.echo(f"{'parameter':{width}} {'assumed' if forecast else 'peak':>11} {'error':>10}")
+    for name, value, error in zip(names, values, errors, strict=True):
+        click.echo(f"{name:{width}} {value:11.5g} {error:10.3g}{'  at a bound' * (name in bounded)}")
+
+
+def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
+    """The posterior for a large mock of the survey at the starting values, and how large it is."""
+    from spt_des_likelihood.dataset.folder import read_survey
+    from spt_des_likelihood.mocks.draw import draw_mock
+    from spt_des_likelihood.stages.posterior import (
+        PipelinePosterior,
+        dataset_override,
+        read_ini,
+        read_prior,
+        values_of,
+    )
+
+    settings = read_ini(ini, options)
+    if not (folder := settings.get("DEFAULT", "dataset", fallback="")):
+        raise InputError(f"{ini}: [DEFAULT] has no dataset; give --dataset")
+    survey = read_survey(folder).with_richness_noise(
+        settings.get("DEFAULT", "richness_noise", fallback="").lower() or None
+    )
+    truth, power = (
+        values_of(read_prior(ini, options)),
+        settings.get("cosmology", "power", fallback="emulator").lower(),
+    )
+    with blaming(ini):
+        mock, oversampling = draw_mock(0, values=truth, survey=survey, power=power), 1.0
+        if (found := len(mock.true_mass)) < _FORECAST_CLUSTERS:
+            oversampling = _FORECAST_CLUSTERS / found
+            mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
+    with tempfile.TemporaryDirectory() as scratch:
+        mock.write(scratch)
+        return PipelinePosterior(ini, dataset_override(Path(scratch))), oversampling

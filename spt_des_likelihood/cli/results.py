@@ -1,0 +1,129 @@
+"""Subcommands that look at a chain or a point."""
+
+from pathlib import Path
+
+import click
+
+from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.errors import InputError, blaming, suggestion
+from spt_des_likelihood.outputs import new_file, new_folder
+
+_moved_dataset = click.option("--dataset", type=PATH, help="[default: the one in the chain's header]")
+_TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
+
+
+@click.command()
+@click.argument("chain", type=PATH)
+@click.option(
+    "--truth", type=PATH, help="A values file to set beside the result, such as a mock's truth.ini."
+)
+def summary(chain: Path, truth: Path | None) -> None:
+    """The mean and standard deviation of each parameter in CHAIN."""
+    from spt_des_likelihood.analysis.chains import read_chain
+    from spt_des_likelihood.dataset.values import read_values
+
+    result = read_chain(chain)
+    values = read_values(truth) if truth else {}
+    width = max(map(len, result.names))
+    click.echo(
+        f"{'parameter':{width}} {'mean':>10} {'error':>9}" + (f" {'truth':>9} {'sigmas':>7}" if truth else "")
+    )
+    for key, mean, error in zip(result.names, *result.mean_and_error(), strict=True):
+        section, _, name = key.partition("--")
+        line = f"{key:{width}} {mean:10.4f} {error:9.4f}"
+        if (true := values.get(section, {}).get(name)) is not None:
+            line += f" {true:9.4f} {(mean - true) / error:+7.1f}"
+        click.echo(line)
+    lengths = result.autocorrelation_lengths
+    click.echo(
+        f"{result.effective_size:.0f} effective samples"
+        + (f", {lengths:.0f} autocorrelation times long" if lengths else "")
+    )
+
+
+@click.command()
+@click.argument("chains", type=PATH, nargs=-1, required=True)
+@_moved_dataset
+@click.option("--output", type=PATH, help="A new folder.  [default: the first chain's name, with _report]")
+@click.option(
+    "--replicates",
+    type=click.IntRange(20, 5000),
+    default=200,
+    show_default=True,
+    help="Mocks for the p-values.",
+)
+def report(chains: tuple[Path, ...], dataset: Path | None, output: Path | None, replicates: int) -> None:
+    """One HTML page of constraints and goodness of fit for the first of CHAINS, with the others overlaid."""
+    from spt_des_likelihood.report.page import write_report
+
+    output = output or chains[0].with_name(f"{chains[0].stem}_report")
+    with new_folder(output) as draft:
+        write_report(chains, dataset, draft, replicates=replicates)
+    click.echo(f"Wrote {output / 'index.html'}")
+
+
+@click.command()
+@click.argument("source", type=PATH)
+@click.argument("destination", type=PATH)
+@_moved_dataset
+@click.option("--lensing/--no-lensing", default=True, show_default=True, help="Use each cluster's own shear.")
+@click.option(
+    "--samples", type=click.IntRange(min=1), default=200, show_default=True, help="Taken from a chain."
+)
+def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool, samples: int) -> None:
+    """Write each cluster's M200c and M500c to DESTINATION (.ecsv, .csv or .fits).
+
+    SOURCE is a chain to average over, or a values file (.ini), which needs --dataset.
+    """
+    from spt_des_likelihood.analysis.chains import read_chain
+    from spt_des_likelihood.analysis.masses import MassPosteriors, mass_table
+    from spt_des_likelihood.analysis.runs import likelihood_of, our_values
+    from spt_des_likelihood.dataset.values import read_values
+    from spt_des_likelihood.likelihood.full import ClusterLikelihood
+    from spt_des_likelihood.model.population import Parameters
+
+    if destination.suffix not in _TABLE_ENDINGS:
+        raise InputError(f"{destination} must end in one of {', '.join(_TABLE_ENDINGS)}")
+    points: list[Parameters]
+    with new_file(destination) as draft:
+        if source.suffix.lower() != ".ini":
+            chain = read_chain(source)
+            likelihood = likelihood_of(chain, dataset)
+            points = [our_values(chain, likelihood, row) for row in chain.draw_rows(samples)]
+        elif dataset:
+            likelihood, points = ClusterLikelihood(dataset), [read_values(source)]
+        else:
+            raise InputError(f"{source} is a values file; name the data with --dataset")
+        with blaming(source):
+            moments = MassPosteriors(likelihood, ("richness", "des") if lensing else ("richness",))(points)
+        mass_table(likelihood, moments).write(draft)
+    click.echo(f"Wrote {destination}: masses in Msun/h for {likelihood.dataset}")
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@click.argument("values", type=PATH)
+@click.argument("field")
+@click.option(
+    "--bin-width", type=click.FloatRange(min=0.02), default=0.1, show_default=True, help="In redshift."
+)
+@power
+def sample_variance(dataset: Path, values: Path, field: str, bin_width: float, power: str) -> None:
+    """Sample variance beside shot noise, for the counts in FIELD of DATASET at the point VALUES."""
+    from spt_des_likelihood.analysis.sample_variance import count_errors
+    from spt_des_likelihood.dataset.folder import read_survey
+    from spt_des_likelihood.dataset.values import read_values
+
+    survey, point = read_survey(dataset), read_values(values)
+    names = [name.lower() for name in survey.fields.name.tolist()]
+    if field.lower() not in names:
+        raise InputError(f"{dataset} has no field '{field}'; {suggestion(field, names)}")
+    with blaming(values):
+        errors = count_errors(survey, names.index(field.lower()), point, bin_width=bin_width, power=power)
+    ratio = max(errors.sample_variance / errors.shot_noise)
+    click.echo(f"{'redshift':>12} {'count':>8} {'halo bias':>10} {'shot noise':>11} {'sample variance':>16}")
+    for low, high, count, bias, shot, sample in zip(
+        errors.edges[:-1], errors.edges[1:], *errors[1:], strict=True
+    ):
+        click.echo(f"{low:5.2f} - {high:4.2f} {count:8.1f} {bias:10.1f} {shot:11.1%} {sample:16.1%}")
+    click.echo(f"As an rms, sample variance is at most {ratio:.2f} of the shot noise.")

@@ -1,0 +1,162 @@
+"""The report's figures."""
+
+import contextlib
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+
+from spt_des_likelihood.analysis.chains import Chain
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.model import richness, sz
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.report.checks import Comparison, Residuals
+from spt_des_likelihood.report.stacks import Stack
+
+_MODEL_COLOUR = "tab:blue"
+_SYMBOLS = {
+    "cosmological_parameters--omega_m": r"\Omega_\mathrm{m}",
+    "cosmological_parameters--sigma_8": r"\sigma_8",
+    "cosmological_parameters--s_8": "S_8",
+    "cosmological_parameters--w": "w",
+    "sz_relation--ln_amplitude": r"\ln A_\mathrm{SZ}",
+    "sz_relation--mass_slope": r"B_\mathrm{SZ}",
+    "sz_relation--redshift_slope": r"C_\mathrm{SZ}",
+    "sz_relation--scatter": r"\sigma_{\ln\zeta}",
+    "richness_relation--ln_amplitude": r"\ln A_\lambda",
+    "richness_relation--mass_slope": r"B_\lambda",
+}
+
+
+def _plain(text: str) -> str:
+    """Keep matplotlib from reading a user's text as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _panels(count: int, columns: int) -> tuple[Figure, list[Any]]:
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(11, 2.9 * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _plain_log_axis(axis: Any) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(ScalarFormatter())
+    axis.set_minor_formatter(NullFormatter())
+
+
+def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
+    """The main parameters that the first chain varies or derives."""
+    matplotlib.use("Agg")
+    from getdist import MCSamples, plots
+
+    first = chains[0]
+    varying = [name for name, column in zip(first.names, first.samples.T, strict=True) if np.ptp(column) > 0]
+    shown = [name for name in _SYMBOLS if name in varying]
+    shown = shown if len(shown) > 1 else varying[:6]
+    keys = {name: f"p{place}" for place, name in enumerate(shown)}
+    with contextlib.redirect_stdout(io.StringIO()):
+        roots = []
+        for chain in chains:
+            names = [name for name in shown if name in chain.names]
+            rows = slice(None, None, max(len(chain.weights) // 50_000, 1) | 1)
+            roots.append(
+                MCSamples(
+                    samples=chain.samples[rows][:, [chain.names.index(name) for name in names]],
+                    weights=chain.weights[rows],
+                    names=[keys[name] for name in names],
+                    labels=[
+                        _SYMBOLS.get(name, name.partition("--")[2].replace("_", r"\_")) for name in names
+                    ],
+                    ranges={keys[name]: chain.bounds[name] for name in names if name in chain.bounds},
+                    sampler="mcmc" if chain.sampler == "emcee" else "nested",
+                )
+            )
+        plotter = plots.get_subplot_plotter(width_inch=11)
+        plotter.triangle_plot(
+            roots, list(keys.values()), filled=True, legend_labels=list(map(_plain, labels))
+        )
+    return plotter.fig
+
+
+def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool) -> Figure:
+    figure, panels = _panels(len(checks), columns)
+    for panel, check in zip(panels, checks, strict=True):
+        low, middle, high = np.percentile(check.replicates, [2.5, 50, 97.5], axis=0)
+        panel.stairs(
+            high, check.edges, baseline=low, fill=True, color=_MODEL_COLOUR, alpha=0.25, label="95% of mocks"
+        )
+        panel.stairs(middle, check.edges, baseline=None, color=_MODEL_COLOUR)
+        panel.plot((check.edges[1:] + check.edges[:-1]) / 2, check.observed, "ko", markersize=4, label="data")
+        panel.set(
+            title=f"{_plain(check.title)}, p = {check.p_value:.2g}",
+            xlabel=check.label,
+            ylabel="clusters in bin",
+        )
+        if logarithmic:
+            panel.set_yscale("symlog", linthresh=2, linscale=0.4)
+            panel.yaxis.set_major_formatter(ScalarFormatter())
+        panel.set_ylim(bottom=-0.2)
+        if check.label == "xi":
+            panel.set_xscale("log")
+            _plain_log_axis(panel.xaxis)
+    panels[0].legend(fontsize="small")
+    return figure
+
+
+def shear(stacks: Sequence[Stack]) -> Figure:
+    figure, panels = _panels(len(stacks), 3)
+    for panel, stack in zip(panels, stacks, strict=True):
+        low, high = np.percentile(stack.predicted, [2.5, 97.5], axis=0)
+        panel.fill_between(stack.radius, low, high, color=_MODEL_COLOUR, alpha=0.35, label="model, 95%")
+        panel.errorbar(stack.radius, stack.observed, stack.error, fmt="ko", markersize=4, label="data")
+        panel.axhline(0, color="grey", linewidth=0.5)
+        panel.set(xlabel="radius [Mpc/h]", ylabel="reduced shear $g_t$")
+        panel.set_title(f"{stack.title}, p = {stack.p_value:.2g}", fontsize="medium")
+    panels[0].legend(fontsize="small")
+    return figure
+
+
+def relations(residuals: Residuals, points: Sequence[Parameters]) -> Figure:
+    """S Fig. 9 and 10. `points` are samples of the chain, the first being that of `residuals`."""
+    figure, panels = _panels(2 * len(residuals.by_observable), 2)
+    span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)
+    for place, (observable, residual) in enumerate(residuals.by_observable.items()):
+        section = sz.SECTION if observable == "zeta" else richness.SECTION
+        section = section if section in points[0] else richness.WISE_SECTION
+
+        def line(point: Parameters, ln_mass: Floats, section: str = section) -> Floats:
+            return point[section]["ln_amplitude"] + point[section]["mass_slope"] * ln_mass
+
+        by_mass, by_redshift = panels[2 * place : 2 * place + 2]
+        low, high = np.exp(np.percentile([line(point, span) for point in points], [2.5, 97.5], axis=0))
+        scale = PIVOT_MASS / 1e14
+        by_mass.plot(
+            scale * np.exp(residuals.ln_mass),
+            np.exp(residual + line(points[0], residuals.ln_mass)),
+            "k.",
+            markersize=2,
+            label="clusters",
+        )
+        by_mass.fill_between(
+            scale * np.exp(span), low, high, color=_MODEL_COLOUR, alpha=0.35, label="intrinsic relation, 95%"
+        )
+        by_mass.set(
+            xscale="log",
+            yscale="log",
+            xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]",
+            ylabel=f"{observable}, scaled to z = 0.6",
+        )
+        _plain_log_axis(by_mass.xaxis)
+        _plain_log_axis(by_mass.yaxis)
+        by_redshift.plot(residuals.redshift, residual, "k.", markersize=2)
+        by_redshift.axhline(0, color=_MODEL_COLOUR)
+        by_redshift.set(xlabel="redshift", ylabel=f"residual in ln {observable}")
+    panels[0].legend(fontsize="small")
+    return figure

@@ -1,0 +1,120 @@
+"""Put the checks and figures for a chain on one self-contained page."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from spt_des_likelihood.analysis.chains import BURN_IN, Chain, read_chain
+from spt_des_likelihood.analysis.runs import likelihood_of, our_values
+from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.report import checks, figures
+from spt_des_likelihood.report.stacks import predicted_shear, shear_stacks, shear_tensions
+
+#: Below these, a chain is flagged as too short.
+MIN_EFFECTIVE_SIZE = 400
+MIN_AUTOCORRELATION_LENGTHS = 10
+_OUTLIERS = 10
+
+
+def write_report(paths: Sequence[Path], dataset: Path | None, folder: Path, *, replicates: int) -> None:
+    """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first chain's."""
+    chains = [read_chain(path) for path in paths]
+    labels = (
+        [path.stem for path in paths]
+        if len({path.stem for path in paths}) == len(paths)
+        else list(map(str, paths))
+    )
+    likelihood = likelihood_of(chains[0], dataset)
+    points = [our_values(chains[0], likelihood, row) for row in chains[0].draw_rows(replicates)]
+    central = our_values(chains[0], likelihood, None)
+
+    mocks = checks.replicate(likelihood, points)
+    counts = checks.count_checks([likelihood.dataset, *mocks])
+    options = likelihood.settings.model_dump() | {"follow_up": None}
+    residuals = [
+        checks.relation_residuals(each, central, likelihood.settings.uses("richness"))
+        for each in (likelihood, *(ClusterLikelihood(mock, **options) for mock in mocks))
+    ]
+    scatter = checks.residual_checks(residuals)
+    shear = predicted_shear(likelihood, points)
+    stacks = shear_stacks(likelihood.dataset, shear)
+    tensions = {
+        "richness": checks.richness_tensions(likelihood, central),
+        "shear": shear_tensions(likelihood.dataset, shear),
+    }
+
+    drawn = {
+        "triangle": figures.triangle(chains, labels),
+        "counts": figures.histograms(counts, columns=2, logarithmic=True),
+        "relations": figures.relations(residuals[0], [central, *points]),
+        "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
+    } | ({"shear": figures.shear(stacks)} if stacks else {})
+    for name, figure in drawn.items():
+        for ending in ("png", "pdf"):
+            figure.savefig(folder / f"{name}.{ending}", dpi=110, bbox_inches="tight")
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = templates.get_template("page.html").render(
+        dataset=likelihood.dataset,
+        labels=labels,
+        constraints=_constraints(chains),
+        chains=[(label, chain, _is_long_enough(chain)) for label, chain in zip(labels, chains, strict=True)],
+        burn_in=BURN_IN,
+        replicates=replicates,
+        p_values=[(each.title, each.p_value) for group in (counts, stacks, scatter) for each in group],
+        outliers=_outliers(likelihood.dataset.clusters, tensions),
+        images={name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode() for name in drawn},
+    )
+    (folder / "index.html").write_text(page, encoding="utf-8")
+
+
+def _is_long_enough(chain: Chain) -> bool:
+    lengths = chain.autocorrelation_lengths or np.inf
+    return chain.effective_size >= MIN_EFFECTIVE_SIZE and lengths >= MIN_AUTOCORRELATION_LENGTHS
+
+
+def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:
+    """For each parameter, a cell for each chain, with its shift in units of the first chain's error."""
+    results = [
+        dict(zip(chain.names, zip(*chain.mean_and_error(), strict=True), strict=True)) for chain in chains
+    ]
+
+    def cell(name: str, result: dict[str, Any]) -> str:
+        if name not in result:
+            return ""
+        mean, error = result[name]
+        digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 14)) if error > 0 else 4
+        text = f"{mean:.{digits}f} ± {error:.{digits}f}"
+        if result is not results[0] and results[0].get(name, (0, 0))[1] > 0:
+            text += f" ({(mean - results[0][name][0]) / results[0][name][1]:+.2f} sigma)"
+        return text
+
+    return {name: [cell(name, result) for result in results] for chain in chains for name in chain.names}
+
+
+def _outliers(clusters: Clusters, tensions: dict[str, Floats]) -> list[dict[str, Any]]:
+    found = [
+        (abs(tension), row, name, tension)
+        for name, column in tensions.items()
+        for row, tension in enumerate(column)
+        if tension
+    ]
+    return [
+        {
+            "name": clusters.name[row],
+            "redshift": clusters.redshift[row],
+            "xi": clusters.xi[row],
+            "richness": clusters.richness[row],
+            "measurement": name,
+            "tension": tension,
+        }
+        for _, row, name, tension in sorted(found, reverse=True)[:_OUTLIERS]
+    ]

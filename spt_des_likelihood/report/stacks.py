@@ -1,0 +1,126 @@
+"""Stacked shear in bins of xi and redshift, against what xi and richness alone predict."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.analysis.masses import TILTS, Moments
+from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
+from spt_des_likelihood.likelihood.observable import Observable, State
+from spt_des_likelihood.model.des_shear import DesShearModel
+from spt_des_likelihood.model.lensing_mass import LensingMassRelation
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.report.checks import p_value
+
+_RADIAL_BINS = 6
+
+
+class Stack(NamedTuple):
+    title: str
+    radius: Floats  #: Mpc/h in the fiducial cosmology
+    observed: Floats
+    error: Floats
+    predicted: Floats  #: shape (points, radii), without shape noise
+    p_value: float
+
+
+@formula
+def _tilt(ln_lensing_mass: Real, data: Real) -> Real:
+    return data[0] * ln_lensing_mass
+
+
+class _LensingMassTilt(Observable):
+    """A weight of M_WL^`tilt` in place of the shear likelihood, to find the moments of ln M_WL."""
+
+    latent = "lensing"
+    scatter_depends_on_mass = True
+
+    def __init__(self, lenses: Integers, relation: LensingMassRelation) -> None:
+        self.sightlines, self._relation, self.tilt = lenses, relation, 0.0
+        self.ln_likelihood = _tilt
+        self.guess, self.order = np.zeros((2, len(lenses))), np.full(len(lenses), 3)
+
+    def evaluate(self, state: State) -> tuple[Floats, Floats]:
+        return self._relation(state.parameters), np.full((1, len(self.sightlines)), self.tilt)
+
+
+def predicted_shear(likelihood: ClusterLikelihood, points: Sequence[Parameters]) -> Floats:
+    """Every annulus at each point, with each M_WL drawn given the cluster's xi and richness."""
+    dataset, lensing = likelihood.dataset, likelihood.dataset.survey.des_lensing
+    if likelihood.shear is None or lensing is None or dataset.des_profiles is None:
+        return np.empty((len(points), 0))
+    generator = np.random.default_rng(0)
+    model = DesShearModel(lensing, dataset.clusters, dataset.des_profiles)
+    weight = _LensingMassTilt(
+        model.lenses, LensingMassRelation(lensing.calibration.mass_bias, model.redshift)
+    )
+    settings = likelihood.settings.model_copy(update={"integrator": "quadrature"})
+    density = joint_density(
+        dataset,
+        settings,
+        [*follow_up_of(dataset, settings, None), weight],
+        np.arange(len(dataset.clusters.xi)),
+    )
+    predicted = []
+    for point in points:
+        universe = likelihood.cosmology(point[COSMOLOGY]).universe(dataset.survey.manifest.overdensity)
+        ln_tilted = []
+        for weight.tilt in TILTS:
+            ln_tilted.append(density(point, universe)[model.lenses])
+        moments = Moments.of(np.array(ln_tilted))
+        predicted.append(model.predict(universe.background, generator.normal(moments.mean, moments.width))[0])
+    return np.array(predicted)
+
+
+def shear_tensions(dataset: Dataset, predicted: Floats) -> Floats:
+    """How far each profile's amplitude is from `predicted_shear`, in standard deviations; else 0."""
+    count, profiles = len(dataset.clusters.xi), dataset.des_profiles
+    if profiles is None or not predicted.size:
+        return np.zeros(count)
+    weight = predicted.mean(axis=0) / profiles.g_t_error**2
+    observed, *expected = (
+        np.bincount(profiles.cluster, weight * shear, count) for shear in (profiles.g_t, *predicted)
+    )
+    variance = np.var(expected, axis=0) + np.bincount(
+        profiles.cluster, (weight * profiles.g_t_error) ** 2, count
+    )
+    return (observed - np.mean(expected, axis=0)) / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def shear_stacks(dataset: Dataset, predicted: Floats) -> list[Stack]:
+    """Halves in xi by thirds in redshift, each an inverse-variance mean in bins of radius."""
+    clusters, profiles = dataset.clusters, dataset.des_profiles
+    if profiles is None or not predicted.size:
+        return []
+    replicated = np.random.default_rng(1).normal(predicted, profiles.g_t_error)
+    xi, redshift = clusters.xi[profiles.cluster], clusters.redshift[profiles.cluster]
+    radius = fiducial_radius(profiles.theta_arcmin, redshift)
+
+    def binned(values: Floats, count: int) -> tuple[Floats, Integers]:
+        edges = np.quantile(values, np.linspace(0, 1, count + 1))
+        return edges, np.digitize(values, edges[1:-1])
+
+    (xi_edges, xi_bin), (z_edges, z_bin) = binned(xi, 2), binned(redshift, 3)
+    ring = np.digitize(radius, np.linspace(radius.min(), radius.max(), _RADIAL_BINS + 1)[1:-1])
+    stacks = []
+    for i, j in np.unique(np.c_[xi_bin, z_bin], axis=0):
+        member = (xi_bin == i) & (z_bin == j)
+        weights = (ring == np.unique(ring[member])[:, None]) * member / profiles.g_t_error**2
+        error = weights.sum(axis=1) ** -0.5
+        average = (weights * error[:, None] ** 2).T
+        model, observed = predicted @ average, profiles.g_t @ average
+        distance = np.sum(
+            ((np.vstack([observed, replicated @ average]) - model.mean(axis=0)) / error) ** 2, axis=1
+        )
+        title = f"xi {xi_edges[i]:.1f} to {xi_edges[i + 1]:.1f}, z {z_edges[j]:.2f} to {z_edges[j + 1]:.2f}"
+        stacks.append(
+            Stack(title, radius @ average, observed, error, model, p_value(distance[0], distance[1:]))
+        )
+    return stacks

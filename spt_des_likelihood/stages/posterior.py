@@ -1,0 +1,121 @@
+"""An ini file's pipeline, as a posterior for the fits and samplers in `analysis`."""
+
+import configparser
+import contextlib
+import io
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cosmosis.runtime import Inifile, LikelihoodPipeline, Parameter, logs
+from cosmosis.runtime.module import SetupError
+
+from spt_des_likelihood.analysis.posterior import Point
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.stages.block import ABUNDANCE, MASS_CALIBRATION, REJECTION
+from spt_des_likelihood.stages.stage import Stage
+
+#: Entries by "section.name", as on CosmoSIS's command line.
+Overrides = Mapping[str, object]
+
+_CLUSTER_TERMS = {
+    "abundance": (ABUNDANCE, "ln_rates"),
+    "mass_calibration": (MASS_CALIBRATION, "cluster_terms"),
+}
+
+
+def dataset_override(folder: Path | None) -> dict[str, str]:
+    return {"DEFAULT.dataset": str(folder).replace("%", "%%")} if folder else {}
+
+
+def keyed(overrides: Overrides | None) -> dict[tuple[str, str], str]:
+    result = {}
+    for key, value in (overrides or {}).items():
+        section, _, name = key.partition(".")
+        if not name:
+            raise InputError(f"'{key}' must have the form section.name")
+        result["DEFAULT" if section.lower() == "default" else section, name.lower()] = str(value)
+    return result
+
+
+@contextlib.contextmanager
+def _quietly(ini: Path) -> Iterator[None]:
+    """Silence CosmoSIS, and report its complaints as our own."""
+    logs.set_verbosity("muted")
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    except (configparser.Error, SetupError, ValueError) as error:
+        raise InputError(f"{ini}: {str(error).removeprefix('error: ')}") from None
+
+
+def read_ini(ini: Path, options: Overrides | None = None) -> Any:
+    with _quietly(ini):
+        return Inifile(str(ini), override=keyed(options))
+
+
+def read_prior(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> list[Any]:
+    """CosmoSIS's parameters for `ini`, without setting up its modules."""
+    settings = read_ini(ini, options)
+    with _quietly(ini):
+        priors = settings.get("pipeline", "priors", fallback="").split()
+        return Parameter.load_parameters(settings.get("pipeline", "values"), priors, keyed(values))
+
+
+def values_of(prior: list[Any], generator: np.random.Generator | None = None) -> dict[str, dict[str, float]]:
+    """The starting values or, with a `generator`, a draw from the prior."""
+    values: dict[str, dict[str, float]] = {}
+    for each in prior:
+        value = (
+            each.denormalize_from_prior(generator.random()) if generator and each.is_varied() else each.start
+        )
+        values.setdefault(each.section.lower(), {})[each.name] = float(value)
+    return values
+
+
+def build_pipeline(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Any:
+    settings = read_ini(ini, options)
+    with _quietly(ini):
+        return LikelihoodPipeline(settings, override=keyed(values))
+
+
+class PipelinePosterior:
+    """Implements `analysis.posterior.Posterior`."""
+
+    def __init__(self, ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> None:
+        self.pipeline = pipeline = build_pipeline(ini, options, values)
+        stages = [module.data for module in pipeline.modules if isinstance(module.data, Stage)]
+        if not stages or not pipeline.varied_params:
+            raise InputError(f"{ini}: the pipeline needs our stages, and at least one varied parameter")
+        self.names = [str(parameter).lower() for parameter in pipeline.varied_params]
+        self.low, self.high = pipeline.min_vector().astype(float), pipeline.max_vector().astype(float)
+        self.start = pipeline.start_vector().astype(float)
+        extra = [name.lower() for name in pipeline.output_names()[len(self.names) :]]
+        self._derived = [place for place, name in enumerate(extra) if name not in self.names]
+        self.derived_names = [extra[place] for place in self._derived]
+        summed = (
+            pipeline.likelihood_names
+            if isinstance(pipeline.likelihood_names, list)
+            else stages[0].analysis.stages
+        )
+        self._terms = [key for name, key in _CLUSTER_TERMS.items() if name in summed]
+
+    def ln_prior(self, vector: Floats) -> float:
+        return float(self.pipeline.prior(vector))
+
+    def __call__(self, vector: Floats) -> Point:
+        ln_prior, nothing = self.ln_prior(vector), np.empty(0)
+        if np.isfinite(ln_prior):
+            ln_likelihood, extra, block = self.pipeline.likelihood(vector, return_data=True)
+            if block is not None and not block.has_value(*REJECTION):
+                terms = sum((block.get_double_array_1d(*key) for key in self._terms), np.zeros(1))
+                return Point(ln_likelihood, ln_prior, np.array(extra, dtype=float)[self._derived], terms)
+        return Point(-np.inf, ln_prior, nothing, nothing)
+
+    def vector_of(self, values: Parameters) -> Floats:
+        return np.array(
+            [values[section][name] for section, _, name in (n.partition("--") for n in self.names)]
+        )

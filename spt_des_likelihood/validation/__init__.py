@@ -1,0 +1,1 @@
+"""Analyse many mocks, and test whether the results are unbiased."""

@@ -1,0 +1,75 @@
+"""Run many trials, saving each as it finishes so that a killed run resumes."""
+
+import hashlib
+import json
+import multiprocessing
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.stages.posterior import read_ini, read_prior
+from spt_des_likelihood.validation.recipe import Recipe
+from spt_des_likelihood.validation.trial import TRIAL_TYPES, Trial, run_trial
+
+
+def process_pool(processes: int) -> Executor:
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+
+
+def run_trials(recipe: Recipe, mode: str, count: int, folder: Path, executor: Executor | None) -> list[Trial]:
+    """The trials with seeds 0 to `count` - 1. Those that `folder` holds are not run again."""
+    _claim(folder, _fingerprint(recipe, mode))
+    paths = [folder / f"mock_{seed:05d}.json" for seed in range(count)]
+    jobs = [(recipe, mode, seed, path) for seed, path in enumerate(paths) if not path.exists()]
+    with tqdm(total=count, initial=count - len(jobs), unit="mock", mininterval=1) as progress:
+        if executor is None:
+            for job in jobs:
+                _run_and_save(*job)
+                progress.update()
+        else:
+            try:
+                for future in as_completed([executor.submit(_run_and_save, *job) for job in jobs]):
+                    future.result()
+                    progress.update()
+            finally:
+                executor.shutdown(cancel_futures=True)
+    return [TRIAL_TYPES[mode](**json.loads(path.read_text())) for path in paths]
+
+
+def _run_and_save(recipe: Recipe, mode: str, seed: int, path: Path) -> None:
+    with threadpool_limits(1):
+        _write_whole(path, json.dumps(run_trial(recipe, mode, seed)._asdict()))
+
+
+def _write_whole(path: Path, text: str) -> None:
+    unfinished = path.with_suffix(".unfinished")
+    unfinished.write_text(text)
+    unfinished.replace(path)
+
+
+def _fingerprint(recipe: Recipe, mode: str) -> str:
+    """A digest of everything that decides a trial's result, apart from this package's code."""
+    ini, side = Path(recipe.analysis.ini), recipe.analysis
+    prior = [
+        (str(each), each.start, each.limits, str(each.prior))
+        for each in read_prior(ini, side.options, side.values)
+    ]
+    digest = hashlib.sha256(repr((recipe, mode, list(read_ini(ini, side.options)), prior)).encode())
+    for path in sorted(Path(recipe.mock.like or BUILT_IN_SURVEY).glob("*")):
+        digest.update(path.read_bytes() if path.is_file() else b"")
+    return digest.hexdigest()
+
+
+def _claim(folder: Path, fingerprint: str) -> None:
+    marker = folder / "fingerprint.txt"
+    folder.mkdir(parents=True, exist_ok=True)
+    if all(path.suffix == ".unfinished" for path in folder.iterdir()):
+        _write_whole(marker, fingerprint)
+    if not marker.exists() or marker.read_text() != fingerprint:
+        raise InputError(
+            f"{folder} holds the results of another recipe, analysis or survey; choose another --output"
+        )

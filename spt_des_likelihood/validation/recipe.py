@@ -1,0 +1,60 @@
+"""A validation recipe: how its mocks are drawn, and how they are analysed."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from spt_des_likelihood.dataset.calibration import LensingCalibration
+from spt_des_likelihood.dataset.documents import AnyCase, Positive, Schema, read_yaml, validated
+from spt_des_likelihood.dataset.manifest import RichnessNoise
+from spt_des_likelihood.dataset.survey import Survey
+from spt_des_likelihood.errors import InputError
+
+#: Changes to the DES calibration, by part and key.
+CalibrationChanges = dict[str, dict[str, Any]]
+
+
+class MockSide(Schema):
+    #: Where each truth comes from: the analysis's starting values, or a draw from its prior.
+    truth: Annotated[Literal["start", "prior"], AnyCase] = "start"
+    #: Changes to that truth, by "section.name".
+    values: dict[str, float] = {}
+    like: str | None = None
+    area_scale: Positive = 1.0
+    shape_noise_scale: Positive = 1.0
+    richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
+    calibration: CalibrationChanges = {}
+
+
+class AnalysisSide(Schema):
+    ini: str
+    #: Changes to the ini file and to its values file, by "section.name".
+    options: dict[str, str | float | bool] = {}
+    values: dict[str, str | float] = {}
+    calibration: CalibrationChanges = {}
+
+
+class Recipe(Schema):
+    mock: MockSide = MockSide()
+    analysis: AnalysisSide
+
+
+def read_recipe(path: Path) -> Recipe:
+    return validated(Recipe, read_yaml(path), path)
+
+
+def recalibrated(survey: Survey, changes: CalibrationChanges) -> Survey:
+    if not changes:
+        return survey
+    if survey.des_lensing is None or survey.manifest.des_lensing is None:
+        raise InputError("'calibration' is given, but the survey has no DES lensing")
+    parts = survey.des_lensing.calibration.model_dump()
+    parts |= {part: parts.get(part, {}) | entries for part, entries in changes.items()}
+    declared = survey.manifest.des_lensing.model_copy(update={"calibration": "changed"})
+    return replace(
+        survey,
+        manifest=survey.manifest.model_copy(update={"des_lensing": declared}),
+        des_lensing=survey.des_lensing._replace(
+            calibration=validated(LensingCalibration, parts, "calibration")
+        ),
+    )

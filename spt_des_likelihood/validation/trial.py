@@ -1,0 +1,105 @@
+"""Draw one mock and analyse it."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.analysis.derivatives import possible, slopes
+from spt_des_likelihood.analysis.fit import fisher_fit
+from spt_des_likelihood.analysis.importance import importance_sample
+from spt_des_likelihood.dataset.folder import read_survey
+from spt_des_likelihood.mocks.draw import Mock, draw_mock
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.stages.posterior import (
+    PipelinePosterior,
+    dataset_override,
+    keyed,
+    read_prior,
+    values_of,
+)
+from spt_des_likelihood.validation.recipe import Recipe, recalibrated
+
+EFFECTIVE_SIZE = 200
+
+
+class QuickTrial(NamedTuple):
+    """The gradient of ln L at the truth, and what is needed to read it as a shift in each parameter."""
+
+    names: list[str]  #: varied, then derived
+    gradient: list[float]
+    fisher: list[list[float]]
+    #: Steadies the directions that the data do not constrain, but does not pull on them.
+    prior_precision: list[list[float]]
+    derived_slopes: list[list[float]]  #: shape (varied, derived)
+
+
+class FullTrial(NamedTuple):
+    """The lists follow `names`."""
+
+    names: list[str]
+    truth: list[float]
+    mean: list[float]
+    error: list[float]
+    #: The posterior probability below the truth.
+    rank: list[float]
+    effective_size: float
+
+
+Trial = QuickTrial | FullTrial
+TRIAL_TYPES: dict[str, type[Trial]] = {"quick": QuickTrial, "full": FullTrial}
+
+
+def run_trial(recipe: Recipe, mode: str, seed: int) -> Trial:
+    for_truth, for_sampler = np.random.default_rng([seed, 1]).spawn(2)
+    mock, analysis = _draw(recipe, seed, for_truth), recipe.analysis
+    analysed = replace(mock.dataset, survey=recalibrated(mock.dataset.survey, analysis.calibration))
+    with tempfile.TemporaryDirectory() as folder:
+        replace(mock, dataset=analysed).write(folder)
+        options = {**analysis.options, **dataset_override(Path(folder))}
+        posterior = PipelinePosterior(Path(analysis.ini), options, analysis.values)
+    truth = posterior.vector_of(mock.truth)
+    return _quick(posterior, truth) if mode == "quick" else _full(posterior, truth, for_sampler)
+
+
+def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
+    """The mock's dataset has the survey's own calibration, whichever it was drawn with."""
+    side, analysis = recipe.mock, recipe.analysis
+    prior = read_prior(Path(analysis.ini), analysis.options, analysis.values)
+    truth = values_of(prior, generator if side.truth == "prior" else None)
+    for (section, name), value in keyed(side.values).items():
+        truth.setdefault(section, {})[name] = float(value)
+    survey = (read_survey(side.like) if side.like else read_survey()).with_richness_noise(side.richness_noise)
+    mock = draw_mock(
+        seed,
+        values=truth,
+        survey=recalibrated(survey, side.calibration),
+        area_scale=side.area_scale,
+        shape_noise_scale=side.shape_noise_scale,
+    )
+    return replace(
+        mock,
+        dataset=replace(mock.dataset, survey=replace(mock.dataset.survey, des_lensing=survey.des_lensing)),
+    )
+
+
+def _quick(posterior: PipelinePosterior, truth: Floats) -> QuickTrial:
+    found = slopes(posterior, truth)
+    prior_precision = found.prior_precision + np.diag((posterior.high - posterior.low) ** -2.0)
+    columns = found.likelihood, found.fisher, prior_precision, found.derived
+    return QuickTrial(posterior.names + posterior.derived_names, *(each.tolist() for each in columns))
+
+
+def _full(posterior: PipelinePosterior, truth: Floats, generator: np.random.Generator) -> FullTrial:
+    start = fisher_fit(posterior, truth)
+    samples = importance_sample(posterior, start, effective_size=EFFECTIVE_SIZE, generator=generator)
+    truth = np.append(truth, possible(posterior, truth).derived)
+    mean = samples.weights @ samples.values
+    error = np.sqrt(samples.weights @ (samples.values - mean) ** 2)
+    rank = samples.weights @ (samples.values < truth)
+    names = posterior.names + posterior.derived_names
+    return FullTrial(
+        names, truth.tolist(), mean.tolist(), error.tolist(), rank.tolist(), samples.effective_size
+    )
