@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cosmosis as _  # noqa: F401  (on import it needs the real stderr, which CliRunner hides)
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings

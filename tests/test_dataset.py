@@ -36,6 +36,7 @@ def edit(path, change):
         ("clusters", 2, "redshift", "0.1", "'redshift' is 0.1"),
         ("clusters", 2, "redshift", "", "'redshift' is missing"),
         ("clusters", 2, "xi", "nan", "must be finite"),
+        ("des_profiles", 3, "g_t_error", "1e-200", "it must be from 1e-05"),
         ("clusters", 2, "xi", "inf", "must be finite"),
         ("clusters", 2, "xi", "high", "'high', not a number"),
         ("clusters", 2, "name", "mock-01", "duplicate name, already in row 1"),
@@ -83,6 +84,8 @@ def test_a_bad_cell_is_named_with_its_file_and_row(folder, name, row, column, va
         ("clusters.csv", lambda text: text.splitlines()[0], "there are 0 clusters"),
         ("clusters.csv", lambda text: text[: text.rindex(",", 0, -40)], "cells"),
         ("clusters.csv", lambda text: "", "no header line"),
+        ("clusters.csv", lambda text: text.replace("richness", "richnes"), "'richnes' but no 'richness'"),
+        ("dataset.yaml", lambda text: text + "blind: 2024-13-45\n", "not valid YAML"),
         ("fields.csv", lambda text: text.replace("richness_cut", "cut"), "no column 'richness_cut'"),
         ("richness_cuts.csv", lambda text: text.replace("1.79", "1.5"), "cover the redshift_range"),
         ("des_profiles.csv", lambda text: text + text.splitlines()[1], "duplicate annulus"),
@@ -114,6 +117,10 @@ UNTIDY = {
     "empty rows": lambda text: text.replace("\n", "\n\n,,,\n"),
     "comments": lambda text: "# " + text + "# the end\n",
     "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
+    "stray quote": lambda text: (
+        text.replace("\n", ",note\n", 1).replace("\n", ',"merger\n').replace(',"merger', "", 1)
+    ),
+    "numbered names": lambda text: text.replace("mock-", "#"),
     "extra column": lambda text: text.replace("\n", ",note\n"),
 }
 
@@ -124,6 +131,18 @@ def test_untidy_tables_give_the_same_bits(folder, truth, form):
     for name in TABLES:
         edit(folder / f"{name}.csv", UNTIDY[form])
     assert ClusterLikelihood(folder).ln_likelihood(truth) == clean
+
+
+def test_nan_stands_for_an_unmeasured_richness(folder, truth):
+    clean = ClusterLikelihood(folder).ln_likelihood(truth)
+    edit(folder / "clusters.csv", lambda text: text.replace(",,", ",nan,"))
+    assert "nan" in (folder / "clusters.csv").read_text()
+    assert ClusterLikelihood(folder).ln_likelihood(truth) == clean
+
+
+def test_a_depth_for_a_renamed_survey_is_refused(folder):
+    edit(folder / "fields.csv", lambda text: text.replace(",ecs,", ",spt-ecs,"))
+    assert "did you mean 'spt-ecs'" in spt_des("evaluate", folder, folder / "truth.ini").stderr
 
 
 def test_a_comma_that_may_mark_thousands_is_refused(tmp_path):

@@ -171,6 +171,21 @@ def test_ten_thousand_draws_from_the_prior_are_finite_or_counted(truth, monkeypa
     assert list(likelihood.rejections) == ["[scatter_correlation] is not a positive-definite matrix"]
 
 
+def test_the_mass_limit_gives_the_mass_calibration_no_false_peak(demo, truth):
+    """Here the SZ relation would put the distant clusters below 1e13."""
+    generator, peak = np.random.default_rng(0), demo(truth).mass_calibration
+    for _ in range(150):
+        sz = {
+            "ln_amplitude": (1.5, 2),
+            "mass_slope": (0.5, 0.6),
+            "redshift_slope": (3, 5),
+            "scatter": (0.05, 0.5),
+        }
+        wise = {"mass_slope": (1.2, 1.8), "scatter": (0.05, 0.1)}
+        sz, wise = ({name: generator.uniform(*span) for name, span in each.items()} for each in (sz, wise))
+        assert demo(changed(truth, sz_relation=sz, wise_richness_relation=wise)).mass_calibration < peak
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -110,6 +110,11 @@ def test_an_impossible_point_is_rejected_quietly_and_counted(workspace, capsys):
             r"\[mass_calibration\]: unknown option 'integrater'; did you mean 'integrator'",
         ),
         ({"abundance.power": "camb"}, {}, r"\[abundance\]: unknown option 'power'"),
+        ({"pipeline.dataset": "other"}, {}, r"\[pipeline\]: no stage reads 'dataset' there"),
+        ({"mass_calibraton.follow_up": "des"}, {}, "no stage reads 'follow_up'"),
+        ({"pipeline.prior": "x.ini"}, {}, "did you mean 'priors'"),
+        ({"cosmology.power": "camb"}, {"cosmological_parameters.ombh2": "2.24"}, "starts at an impossible"),
+        ({"cosmology.power": "camb"}, {"cosmological_parameters.h0": "70"}, "use the name hubble"),
         ({"DEFAULT.acuracy": "2"}, {}, "did you mean 'accuracy'"),
         ({"cosmology.power": "class"}, {}, "'emulator' or 'camb'"),
         ({"abundance.richness_noise": "gaussian"}, {}, r"set it once, in \[DEFAULT\]"),
@@ -154,6 +159,15 @@ def test_parameters_of_other_probes_are_let_through(workspace):
     assert result.like == result.block["likelihoods", "abundance_like"] - 2
     with pytest.raises(CosmosisConfigurationError, match="'w0'"):
         pipeline(options=options, values={"cosmological_parameters.w0": "-0.9"})
+
+
+def test_a_parameter_that_an_earlier_module_writes_is_used(workspace, demo):
+    (workspace / "dark_energy.py").write_text(
+        "def execute(block):\n    block['cosmological_parameters', 'w'] = -1.3\n    return 0\n"
+    )
+    options = {"pipeline.modules": "dark cosmology mass_function abundance", "dark.file": "dark_energy.py"}
+    values = changed(read_values("ini/values/mock.ini"), cosmological_parameters={"w": -1.3})
+    assert at_start(pipeline("mock", options)).like == demo(values).abundance
 
 
 def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):

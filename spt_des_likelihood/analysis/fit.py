@@ -29,7 +29,9 @@ class Fit(NamedTuple):
     def errors(self) -> Floats:
         return np.sqrt(np.diag(self.covariance))
 
-    def draw(self, posterior: Posterior, count: int, generator: np.random.Generator) -> tuple[Floats, list[Point]]:
+    def draw(
+        self, posterior: Posterior, count: int, generator: np.random.Generator
+    ) -> tuple[Floats, list[Point]]:
         """Possible points from the approximation, such as walkers for emcee."""
         root, vectors, points = np.linalg.cholesky(self.covariance), [], list[Point]()
         while len(points) < count:

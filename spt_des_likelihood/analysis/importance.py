@@ -10,11 +10,12 @@ from spt_des_likelihood.analysis.posterior import Point, Posterior
 from spt_des_likelihood.analysis.surrogate import Surrogate, coefficient_count
 from spt_des_likelihood.numerics.arrays import Floats
 
-_BATCH = 350
+_BATCH = 420
 _MAX_BATCHES = 30
-#: Proposals follow the surrogate to this power, so that their tails are wider than the posterior's.
-_POWER = 0.85
-#: A batch worth less than this share of its size shows a poor surrogate. It only serves to improve it.
+#: Proposals are the surrogate to a power below 1, to reach tails that it makes too thin. They
+#: are as wide as leaves this efficiency for a normal posterior.
+_EFFICIENCY = 0.65
+#: A batch worth less than this share of its size shows a poor surrogate, so the count starts again.
 _MIN_EFFICIENCY = 0.2
 
 
@@ -27,31 +28,40 @@ class Samples(NamedTuple):
         return float(1 / np.sum(self.weights**2))
 
 
-def importance_sample(posterior: Posterior, start: Fit, *, effective_size: float, generator: np.random.Generator) -> Samples:
+def importance_sample(
+    posterior: Posterior, start: Fit, *, effective_size: float, generator: np.random.Generator
+) -> Samples:
     """Draw batches from a surrogate, refitted each time, until they are worth `effective_size`.
 
     The weights are the exact posterior over the surrogate. After 30 batches it returns what it has.
     """
     vectors, points = start.draw(posterior, 2 * coefficient_count(len(start.mean)) + 20, generator)
+    power = 1 - np.sqrt(1 - _EFFICIENCY ** (2 / len(start.mean)))
     batches: list[Samples] = []
-    for _ in range(_MAX_BATCHES):
+    for attempt in range(_MAX_BATCHES):
         heights = np.array([point.ln_posterior for point in points])
         surrogate = Surrogate(start, vectors, heights, np.array([point.cluster_terms for point in points]))
-        chances = 1 / (1 + (heights.max() - heights) / len(start.mean)) ** 4
-        walkers = vectors[generator.choice(len(vectors), _BATCH, p=chances / chances.sum())]
-        drawn = surrogate.draw(walkers, (posterior.low, posterior.high), _POWER, generator)
+        if not batches:  # otherwise the walkers go on from where they are
+            chances = 1 / (1 + (heights.max() - heights) / len(start.mean)) ** 4
+            walkers = vectors[generator.choice(len(vectors), _BATCH, p=chances / chances.sum())]
+        walkers = drawn = surrogate.draw(walkers, (posterior.low, posterior.high), power, generator)
         evaluated = [posterior(vector) for vector in drawn]
         possible = np.isfinite([point.ln_posterior for point in evaluated])
         drawn, found = drawn[possible], [point for point in evaluated if np.isfinite(point.ln_posterior)]
-        latest = _weighted(drawn, found, _POWER * surrogate(drawn))
-        if latest.effective_size > _MIN_EFFICIENCY * _BATCH:
-            batches.append(latest)
-            if sum(batch.effective_size for batch in batches) >= effective_size:
-                break
+        latest = _weighted(drawn, found, power * surrogate(drawn))
+        # Batches count equally: favouring the efficient ones would slight the tails.
+        # The first only explores, as a surrogate that knows just the peak may miss a tail unnoticed.
+        is_sound = attempt > 0 and latest.effective_size > _MIN_EFFICIENCY * _BATCH
+        batches = [*batches, latest] if is_sound else []
+        if is_sound and _pooled(batches).effective_size >= effective_size:
+            break
         vectors, points = np.vstack([vectors, drawn]), points + found
-    batches = batches or [latest]
-    weights = np.concatenate([batch.weights * batch.effective_size for batch in batches])
-    return Samples(np.vstack([batch.values for batch in batches]), weights / weights.sum())
+    return _pooled(batches or [latest])
+
+
+def _pooled(batches: list[Samples]) -> Samples:
+    values, weights = map(np.concatenate, zip(*batches, strict=True))
+    return Samples(values, weights / len(batches))
 
 
 def _weighted(vectors: Floats, points: list[Point], ln_proposal: Floats) -> Samples:

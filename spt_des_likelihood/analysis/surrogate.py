@@ -10,7 +10,7 @@ import numpy as np
 from spt_des_likelihood.analysis.fit import Fit
 from spt_des_likelihood.numerics.arrays import Floats
 
-_STEPS = 250
+_MAX_STEPS = 10_000
 
 
 def coefficient_count(parameters: int) -> int:
@@ -41,15 +41,29 @@ class Surrogate:
         squares = np.sum((monomials @ self._changes) ** 2, axis=1)
         return monomials @ self._coefficients[:-1] + self._coefficients[-1] * squares
 
-    def draw(self, walkers: Floats, bounds: tuple[Floats, Floats], power: float, generator: np.random.Generator) -> Floats:
-        """Move `walkers` by differential-evolution Metropolis steps, until they follow exp(power x surrogate)."""
+    def draw(
+        self, walkers: Floats, bounds: tuple[Floats, Floats], power: float, generator: np.random.Generator
+    ) -> Floats:
+        """Move `walkers` by differential-evolution Metropolis steps to follow exp(power x surrogate).
+
+        They run for three times as long as they take to forget where they began.
+        """
         walkers, heights = walkers.copy(), self(walkers)
         count, size = walkers.shape
-        for _ in range(_STEPS):
+        began, last_step = self._standardised(walkers), _MAX_STEPS
+        for step in range(1, _MAX_STEPS):
             differences = walkers[generator.permutation(count)] - walkers[generator.permutation(count)]
-            trials = walkers + differences * generator.uniform(0.3, 1.8, (count, 1)) / np.sqrt(size)
+            trials = walkers + differences * np.exp(generator.uniform(-1.5, 0.7, (count, 1))) / np.sqrt(size)
             trial_heights = self(trials)
             inside = np.all((trials > bounds[0]) & (trials < bounds[1]), axis=1)
             moved = inside & (power * (trial_heights - heights) > -generator.exponential(size=count))
             walkers[moved], heights[moved] = trials[moved], trial_heights[moved]
+            if step % 20 == 0 and np.mean(began * self._standardised(walkers), axis=0).max() < 0.3:
+                last_step = min(last_step, 3 * step)
+            if step >= last_step:
+                break
         return walkers
+
+    @staticmethod
+    def _standardised(vectors: Floats) -> Floats:
+        return (vectors - vectors.mean(axis=0)) / vectors.std(axis=0)

@@ -38,6 +38,10 @@ def fit(ini: Path, dataset: Path | None, forecast: bool, walkers: Path | None, a
     if forecast:
         posterior, oversampling = _oversampled(ini, options)
         result = fitting.forecast(posterior, oversampling)
+        scale = np.where(
+            np.char.endswith(np.array(posterior.derived_names, dtype=str), "expected_count"), oversampling, 1
+        )
+        result = result._replace(derived=result.derived / scale, derived_errors=result.derived_errors / scale)
     else:
         posterior = PipelinePosterior(ini, options)
         with blaming(ini):

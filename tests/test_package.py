@@ -1,0 +1,52 @@
+"""The package as a whole: its layers, its manual's code, and what a wheel holds."""
+
+import re
+import subprocess
+import sys
+import zipfile
+
+from conftest import ROOT, cosmosis
+
+#: Each may import only from those after it.
+LAYERS = [
+    "cli",
+    "validation",
+    "report",
+    "stages",
+    "analysis",
+    "mocks",
+    "likelihood",
+    "model",
+    "dataset",
+    "cosmology",
+    "numerics",
+]
+
+
+def test_imports_run_one_way():
+    for place, layer in enumerate(LAYERS):
+        for path in (ROOT / "spt_des_likelihood" / layer).rglob("*.py"):
+            imported = set(re.findall(r"from spt_des_likelihood\.(\w+)", path.read_text()))
+            assert not imported & set(LAYERS[:place]), path
+
+
+def test_the_python_page_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    exec(example, {})
+    assert len([float(word) for word in capsys.readouterr().out.split()]) == 5
+
+
+def test_a_wheel_holds_all_that_init_and_cosmosis_need(tmp_path, monkeypatch):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    code = "import spt_des_likelihood.resources as r; print(r.ROOT)"
+    assert str(tmp_path) in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    subprocess.run([sys.executable, "-m", "spt_des_likelihood", "init", "run"], cwd=tmp_path, check=True)
+    run = cosmosis(tmp_path / "run", "ini/demo.ini", "-p", "runtime.sampler=test")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert (tmp_path / "run/mocks/fiducial.yaml").exists()
+    assert (tmp_path / "site/spt_des_likelihood/report/page.html").exists()
