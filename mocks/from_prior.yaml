@@ -7,7 +7,7 @@ analysis:
   ini: ini/mock.ini
   values:
     cosmological_parameters.omega_m: 0.232 0.28 0.34
-    cosmological_parameters.log1e10as: 2.9 3.2 3.5
+    cosmological_parameters.sigma_8: 0.75 0.83 0.91
     cosmological_parameters.h0: 0.62 0.7 0.78
     sz_relation.ln_amplitude: 0.35 0.65 0.95
     sz_relation.mass_slope: 1.4 1.63 1.9

@@ -10,7 +10,7 @@ from astropy.table import Table
 from conftest import spt_des
 
 from spt_des_likelihood import ClusterLikelihood, InputError, read_dataset, read_values
-from spt_des_likelihood.dataset import table
+from spt_des_likelihood.dataset import table_files
 
 TABLES = ["fields", "richness_cuts", "clusters", "des_profiles", "des_source_redshifts"]
 
@@ -148,7 +148,7 @@ def test_a_depth_for_a_renamed_survey_is_refused(folder):
 def test_a_comma_that_may_mark_thousands_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("name;area_deg2\na;1,688\n")
     with pytest.raises(InputError, match="'1,688', not a number"):
-        table.read_table(tmp_path / "t.csv", "name").numbers("area_deg2")
+        table_files.read_table(tmp_path / "t.csv", "name").numbers("area_deg2")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_other_formats_and_their_units(folder, truth, suffix, astropy_format):
 
 def test_an_oversized_table_is_refused_unread(folder):
     with (folder / "clusters.csv").open("ab") as file:
-        file.truncate(table.MAX_TABLE_BYTES + 1)
+        file.truncate(table_files.MAX_TABLE_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         read_dataset(folder)
 

@@ -1,1 +1,1 @@
-"""What is done with a likelihood once it exists: reading and summarising chains."""
+"""What is done with a likelihood once it exists: fits, sampling, chains and masses."""

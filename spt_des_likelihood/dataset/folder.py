@@ -12,7 +12,7 @@ from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
 from spt_des_likelihood.dataset.survey import Survey, TableSource, assemble_survey
-from spt_des_likelihood.dataset.table import read_table, write_table
+from spt_des_likelihood.dataset.table_files import read_table, write_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.manifest import DesLensingManifest, Manifest
-from spt_des_likelihood.dataset.table import Table, read_table
+from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
 
 _CATALOGUE = "SPT_SZ_pol_230420.fits"
