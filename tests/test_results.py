@@ -13,6 +13,7 @@ from conftest import DEMO, changed, cosmosis, spt_des
 from scipy.stats import kstest
 
 from spt_des_likelihood import ClusterLikelihood, draw_mock
+from spt_des_likelihood.analysis.chains import read_chain
 from spt_des_likelihood.analysis.masses import MassPosteriors, m500c
 from spt_des_likelihood.analysis.sample_variance import cylinder_rms
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
@@ -148,3 +149,15 @@ def test_shot_noise_outweighs_sample_variance_in_the_deepest_field(demo, truth):
     )
     assert rows[:, 0].sum() == pytest.approx(demo(truth).field_counts[6], rel=2e-3)
     assert np.all((rows[:, 1] > 3) & (rows[:, 3] < rows[:, 2]))
+
+
+@pytest.mark.parametrize("correlation_time", [20, 2000])
+def test_an_emcee_chain_is_measured_in_autocorrelation_times(tmp_path, correlation_time):
+    memory, generator = (correlation_time - 1) / (correlation_time + 1), np.random.default_rng(0)
+    steps = [generator.standard_normal(200)]
+    for _ in range(999):
+        steps.append(memory * steps[-1] + np.sqrt(1 - memory**2) * generator.standard_normal(200))
+    header = "a--b prior post\nsampler=emcee\nwalkers=200\nsamples=1000\nn_varied=1"
+    np.savetxt(tmp_path / "chain.txt", np.outer(steps, [1, 0, 0]), header=header, comments="#")
+    lengths = read_chain(tmp_path / "chain.txt").autocorrelation_lengths
+    assert lengths == pytest.approx(max(700 / correlation_time, 1), rel=0.3)

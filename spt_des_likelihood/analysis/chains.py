@@ -83,11 +83,12 @@ def _assemble(
 ) -> Chain:
     sampler, varied, lengths = metadata["sampler"], int(metadata["n_varied"]), None
     if sampler == "emcee":
-        from emcee.autocorr import integrated_time
-
         steps = table.reshape(-1, int(metadata["walkers"]), len(headings))
         steps = steps[int(BURN_IN * len(steps)) :]
-        lengths = len(steps) / integrated_time(steps[:, :, :varied], tol=0).max()
+        # From the spread of the walkers' means. Summing each walker's autocorrelation instead gives
+        # about ten lengths for any chain that is too short.
+        sampled = steps[:, :, :varied]
+        lengths = float(np.min(sampled.var(axis=(0, 1)) / sampled.mean(axis=0).var(axis=0, ddof=1)))
         table = steps.reshape(-1, len(headings))
     columns = dict(zip(headings, table.T, strict=True))
     weights = columns.get("weight", np.ones(len(table)))
