@@ -29,7 +29,12 @@ def finished(tmp_path_factory):
     for name in ("clusters.csv", "des_profiles.csv"):
         table = folder / "small" / name
         table.write_text(table.read_text().replace("mock-", "<b>$"))
-    settings = ["DEFAULT.dataset=small", "multinest.live_points=60", "multinest.tolerance=1"]
+    settings = [
+        "DEFAULT.dataset=small",
+        "multinest.live_points=60",
+        "multinest.tolerance=1",
+        "multinest.random_seed=1",
+    ]
     assert cosmosis(folder, "ini/demo.ini", "-p", *settings).returncode == 0
     return folder
 
@@ -70,13 +75,12 @@ def test_m500c_matches_colossus():
     np.testing.assert_allclose(m500c(np.array([1e14, 1e15]), np.full(2, 0.7)), expected, rtol=1e-4)
 
 
-def test_a_chain_widens_the_masses(chain, tmp_path):
+def test_masses_over_a_chain_obey_the_law_of_total_variance(chain, tmp_path):
     spt_des("masses", chain, tmp_path / "chain.ecsv", "--samples", 30)
-    spt_des("masses", "small/truth.ini", tmp_path / "point.csv", "--dataset", "small")
-    over_chain, at_point = (
-        Table.read(tmp_path / name)["ln_m200c_error"] for name in ("chain.ecsv", "point.csv")
-    )
-    assert np.median(over_chain / at_point) > 1.05
+    samples, posteriors = read_chain(chain), MassPosteriors(ClusterLikelihood("small"), ["richness", "des"])
+    means, widths, _ = np.stack([posteriors([samples.values_at(row)]) for row in samples.draw_rows(30)], 1)
+    expected = np.sqrt(np.mean(widths**2, axis=0) + means.var(axis=0))
+    np.testing.assert_allclose(Table.read(tmp_path / "chain.ecsv")["ln_m200c_error"], expected, rtol=1e-3)
     assert "already exists" in spt_des("masses", chain, tmp_path / "chain.ecsv").stderr
 
 

@@ -187,9 +187,15 @@ def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
 @pytest.mark.parametrize(
     "settings",
     [
-        ["runtime.sampler=multinest", "multinest.live_points=100"],
+        ["runtime.sampler=multinest", "multinest.live_points=100", "multinest.random_seed=1"],
         ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=600"],
-        ["runtime.sampler=nautilus", "nautilus.n_live=150", "nautilus.n_eff=300", "nautilus.n_networks=1"],
+        [
+            "runtime.sampler=nautilus",
+            "nautilus.n_live=150",
+            "nautilus.n_eff=300",
+            "nautilus.n_networks=1",
+            "nautilus.seed=1",
+        ],
     ],
     ids=lambda settings: settings[0],
 )
