@@ -1,5 +1,6 @@
 """Weighted samples of a posterior by importance sampling, starting from a fit."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +45,10 @@ def importance_sample(
         if not batches:  # otherwise the walkers go on from where they are
             chances = 1 / (1 + (heights.max() - heights) / len(start.mean)) ** 4
             walkers = vectors[generator.choice(len(vectors), _BATCH, p=chances / chances.sum())]
-        walkers = drawn = surrogate.draw(walkers, (posterior.low, posterior.high), power, generator)
-        evaluated = [posterior(vector) for vector in drawn]
+        walkers = surrogate.draw(walkers, (posterior.low, posterior.high), power, generator)
+        evaluated = [posterior(vector) for vector in walkers]
         possible = np.isfinite([point.ln_posterior for point in evaluated])
-        drawn, found = drawn[possible], [point for point in evaluated if np.isfinite(point.ln_posterior)]
+        drawn, found = walkers[possible], list(compress(evaluated, possible))
         latest = _weighted(drawn, found, power * surrogate(drawn))
         # Batches count equally: favouring the efficient ones would slight the tails.
         # The first only explores, as a surrogate that knows just the peak may miss a tail unnoticed.

@@ -110,12 +110,13 @@ def _growth_rates(cosmology: Cosmology, ln_one_plus_z: float) -> tuple[float, fl
     return one_plus_z * per_rate, 1.5 * omega_cb * per_rate
 
 
-@formula
-def write_ln_growth(cosmology: Cosmology, ln_one_plus_z: Floats, ln_growth: Floats) -> None:
-    """Fill `ln_growth` with the growth since z = 999 on scales where neutrinos do not cluster.
+@kernel
+def ln_growth(cosmology: Cosmology, ln_one_plus_z: Floats) -> Floats:
+    """ln of the growth since z = 999 on scales where neutrinos do not cluster.
 
     `ln_one_plus_z` increases. The integration is by fourth-order Runge-Kutta.
     """
+    result = np.empty_like(ln_one_plus_z)
     time = _GROWTH_START
     drift, kick = _growth_rates(cosmology, time)
     growth, momentum = 1.0, 0.8 / drift
@@ -132,4 +133,5 @@ def write_ln_growth(cosmology: Cosmology, ln_one_plus_z: Floats, ln_growth: Floa
             d4, m4 = drift * (momentum + step * m3), kick * (growth + step * d3)
             growth += step / 6 * (d1 + 2 * d2 + 2 * d3 + d4)
             momentum += step / 6 * (m1 + 2 * m2 + 2 * m3 + m4)
-        ln_growth[index] = math.log(growth)
+        result[index] = math.log(growth)
+    return result

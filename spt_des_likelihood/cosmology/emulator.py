@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import dark_energy_density, write_ln_growth
+from spt_des_likelihood.cosmology.background import dark_energy_density, ln_growth
 from spt_des_likelihood.cosmology.design import check_prior, check_range
 from spt_des_likelihood.cosmology.grids import REDSHIFT_GRID
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
@@ -93,13 +93,6 @@ def polynomial_terms(variables: Floats, exponents: Integers) -> Floats:
             product *= powers[variable, exponents[term, variable]]
         terms[term] = product
     return terms
-
-
-@kernel
-def ln_growth(cosmology: Cosmology, ln_one_plus_z: Floats) -> Floats:
-    result = np.empty_like(ln_one_plus_z)
-    write_ln_growth(cosmology, ln_one_plus_z, result)
-    return result
 
 
 @kernel

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from spt_des_likelihood.cosmology import design
+from spt_des_likelihood.cosmology.background import ln_growth
 from spt_des_likelihood.cosmology.boltzmann import PIVOT_WAVENUMBER_PER_MPC, LinearSpectra, linear_spectra
 from spt_des_likelihood.cosmology.emulator import (
     RADIUS_GRID,
@@ -21,7 +22,6 @@ from spt_des_likelihood.cosmology.emulator import (
     Coefficients,
     Emulator,
     descriptors,
-    ln_growth,
     polynomial_terms,
 )
 from spt_des_likelihood.cosmology.grids import REDSHIFT_GRID
