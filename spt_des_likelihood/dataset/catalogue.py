@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 MAX_CLUSTERS = 1_000_000
 MAX_ANNULI_PER_CLUSTER = 100
 MAX_THETA_CORE_ARCMIN = 60.0
+MAX_REDSHIFT_ERROR = 0.5
 #: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
 _ROUNDING = 1e-6
 #: Radii recomputed from angles may differ by this fraction from those that chose the sources.
@@ -31,6 +32,17 @@ class Clusters(NamedTuple):
     xi: Floats
     richness: Floats
     theta_core_arcmin: Floats
+    redshift_error: Floats  #: NaN or 0 for an exact redshift
+    ra_deg: Floats  #: of the SZ centre
+    dec_deg: Floats
+    optical_ra_deg: Floats
+    optical_dec_deg: Floats
+    masked_fraction: Floats  #: of the optical image within 1 arcmin of the centre
+
+    @classmethod
+    def of(cls, **columns: Any) -> "Clusters":
+        """The columns that are left out were not measured."""
+        return cls(**dict.fromkeys(cls._fields[4:], np.full(len(columns["name"]), np.nan)) | columns)
 
 
 class ShearProfiles(NamedTuple):
@@ -122,6 +134,13 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         theta_core_arcmin=table.numbers(
             "theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True
         ),
+        redshift_error=table.numbers("redshift_error", within=(0, MAX_REDSHIFT_ERROR), optional=True),
+        **{
+            name: table.numbers(name, unit="deg", within=span, optional=True)
+            for centre in ("", "optical_")
+            for name, span in ((f"{centre}ra_deg", (-360, 360)), (f"{centre}dec_deg", (-90, 90)))
+        },
+        masked_fraction=table.numbers("masked_fraction", within=(0, 1), optional=True),
     )
 
     def require_above_cut(name: str, values: Floats, cut: Floats) -> None:

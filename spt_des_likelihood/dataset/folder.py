@@ -56,7 +56,7 @@ def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, 
     if cuts.names:
         curves = dict(zip(cuts.names, cuts.minimum, strict=True))
         manifest["richness_cuts"] = table("richness_cuts.csv", {"redshift": cuts.redshift} | curves)
-    columns = clusters._asdict() | {"field": survey.fields.name[clusters.field]}
+    columns = _measured(clusters._asdict()) | {"field": survey.fields.name[clusters.field]}
     manifest["clusters"] = table("clusters.csv", {**columns, **(cluster_columns or {})})
 
     if survey.des_lensing and profiles:
@@ -76,6 +76,11 @@ def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, 
             calibration = survey.des_lensing.calibration.model_dump(exclude_none=True)
             _write_yaml(folder / lensing["calibration"], calibration)
     _write_yaml(folder / FILE_NAME, manifest)
+
+
+def _measured(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the columns that are NaN in every row."""
+    return {name: each for name, each in columns.items() if np.any(each == each)}
 
 
 def _write_yaml(path: Path, content: dict[str, Any]) -> None:

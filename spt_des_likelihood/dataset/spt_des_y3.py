@@ -11,6 +11,7 @@ from spt_des_likelihood.dataset.manifest import DesLensingManifest, Manifest
 from spt_des_likelihood.dataset.table import Table
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats
 
 _CATALOGUE = "SPT_SZ_pol_230420.fits"
 _FIELDS = "SPT_SZ_ECS_500d_survey.txt"
@@ -74,13 +75,22 @@ def _richness_cuts(path: Path) -> Table:
 def _clusters(path: Path) -> Table:
     table = read_table(path, "xi")
     richness = np.asarray(table.column("richness"))
+
+    def optical(name: str) -> Floats:
+        return np.where(richness > 0, table.column(name), np.nan)
+
     columns = {
         "name": table.column("spt_id"),
         "field": table.column("field"),
         "redshift": table.column("redshift"),
         "xi": table.column("xi"),
-        "richness": np.where(richness > 0, richness, np.nan),
+        "richness": optical("richness"),
         "theta_core_arcmin": table.column("theta_core"),
+        "ra_deg": table.column("spt_ra"),
+        "dec_deg": table.column("spt_dec"),
+        "optical_ra_deg": optical("ra_comb"),
+        "optical_dec_deg": optical("dec_comb"),
+        "masked_fraction": optical("maskfrac_60"),
     }
     in_sample = table.numbers("cosmo_sample") == 1
     return Table.of(f"{path} (COSMO_SAMPLE = 1)", {name: each[in_sample] for name, each in columns.items()})

@@ -92,13 +92,13 @@ def draw_mock(
     found = _Detections._make(np.concatenate(column) for column in zip(*batches, strict=True))
     core_angle = for_noise.exponential(_CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
     names = np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)])
-    clusters = Clusters(
-        names,
-        found.field,
-        found.redshift,
-        found.xi,
-        found.richness,
-        np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
+    clusters = Clusters.of(
+        name=names,
+        field=found.field,
+        redshift=found.redshift,
+        xi=found.xi,
+        richness=found.richness,
+        theta_core_arcmin=np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
     )
 
     profiles = None
