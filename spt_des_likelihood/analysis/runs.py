@@ -7,8 +7,8 @@ import numpy as np
 from spt_des_likelihood.analysis.chains import Chain
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.likelihood.parameters import known_parameters
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.model.parameters import known_parameters
 from spt_des_likelihood.model.population import Parameters
 
 #: A chain's ln L must be reproduced this well, which allows for another version's quadrature.

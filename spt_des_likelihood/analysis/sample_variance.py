@@ -16,7 +16,7 @@ from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
 from spt_des_likelihood.dataset.survey import Fields, Survey
 from spt_des_likelihood.likelihood.abundance import selected_density
 from spt_des_likelihood.likelihood.counts import count_rule
-from spt_des_likelihood.model.parameters import checked, needed_sections
+from spt_des_likelihood.likelihood.parameters import checked, needed_sections
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
 

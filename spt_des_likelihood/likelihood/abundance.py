@@ -14,7 +14,7 @@ from spt_des_likelihood.likelihood.density import ClusterDensity
 from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
 from spt_des_likelihood.likelihood.observables.richness import Richness
 from spt_des_likelihood.likelihood.observables.sz import Detection
-from spt_des_likelihood.model.parameters import needed_sections
+from spt_des_likelihood.likelihood.parameters import needed_sections
 from spt_des_likelihood.model.population import Parameters, Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 

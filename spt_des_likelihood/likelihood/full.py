@@ -14,9 +14,9 @@ from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import Abundance
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.observables import des_shear
+from spt_des_likelihood.likelihood.parameters import checked
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
-from spt_des_likelihood.model.parameters import checked
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
 

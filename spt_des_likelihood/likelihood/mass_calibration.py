@@ -16,9 +16,9 @@ from spt_des_likelihood.likelihood.observable import Observable
 from spt_des_likelihood.likelihood.observables.des_shear import DesShear
 from spt_des_likelihood.likelihood.observables.richness import Richness
 from spt_des_likelihood.likelihood.observables.sz import Detection
+from spt_des_likelihood.likelihood.parameters import needed_sections
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
-from spt_des_likelihood.model.parameters import needed_sections
 from spt_des_likelihood.model.population import Parameters, Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 

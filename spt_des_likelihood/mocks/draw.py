@@ -18,10 +18,10 @@ from spt_des_likelihood.dataset.manifest import MockRecord
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.parameters import checked, needed_sections
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
 from spt_des_likelihood.mocks.shear import draw_profiles
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
-from spt_des_likelihood.model.parameters import checked, needed_sections
 from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
 from spt_des_likelihood.model.sz import mean_xi

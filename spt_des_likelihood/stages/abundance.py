@@ -3,7 +3,7 @@
 from typing import Any
 
 from spt_des_likelihood.likelihood.abundance import Abundance, RateGrids
-from spt_des_likelihood.model.parameters import OPTIONAL_SECTIONS
+from spt_des_likelihood.likelihood.parameters import OPTIONAL_SECTIONS
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, read_universe
 from spt_des_likelihood.stages.stage import Stage, StageSettings

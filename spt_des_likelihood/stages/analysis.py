@@ -13,9 +13,9 @@ from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, cosmology_f
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
+from spt_des_likelihood.likelihood import parameters
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
-from spt_des_likelihood.model import parameters
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
 from spt_des_likelihood.stages.block import DERIVED
 

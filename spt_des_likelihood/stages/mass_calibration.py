@@ -4,7 +4,7 @@ from typing import Any
 
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.observables import des_shear
-from spt_des_likelihood.model.parameters import OPTIONAL_SECTIONS
+from spt_des_likelihood.likelihood.parameters import OPTIONAL_SECTIONS
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LENSING, MASS_CALIBRATION, read_universe
 from spt_des_likelihood.stages.stage import Stage, StageSettings
