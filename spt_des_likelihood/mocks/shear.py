@@ -4,23 +4,15 @@ import math
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background, fiducial_radius
+from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters, ShearProfiles
-from spt_des_likelihood.dataset.survey import LensingSurvey, SourceRedshifts
+from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.model.des_shear import DesShearModel
-from spt_des_likelihood.model.efficiency import LensingEfficiency
-from spt_des_likelihood.numerics.arrays import Floats, Mask
+from spt_des_likelihood.model.source_bins import Annuli, rescale_factors
+from spt_des_likelihood.numerics.arrays import Floats
 
 SHAPE_NOISE = 0.375
 SOURCES_PER_ARCMIN2 = 1.5  # in each source bin
-ANNULUS_WIDTH = 0.3  # Mpc/h
-OUTER_RADIUS_TODAY = 3.2  # Mpc/h; divided by 1 + z
-
-
-def usable_bins(sources: SourceRedshifts, lens_redshift: Floats) -> Mask:
-    """Shape (lenses, bins): a bin is used if its median source is behind the lens."""
-    below = np.cumsum(sources.counts, axis=1) / sources.counts.sum(axis=1, keepdims=True)
-    return lens_redshift[:, None] < sources.redshift[np.argmax(below >= 0.5, axis=1)]
 
 
 def draw_profiles(
@@ -33,30 +25,22 @@ def draw_profiles(
     generator: np.random.Generator,
 ) -> ShearProfiles:
     """Profiles for every cluster that has a richness and sources behind it."""
-    usable = usable_bins(lensing.sources, clusters.redshift) & np.isfinite(clusters.richness)[:, None]
-    inner_edges = np.arange(lensing.inner_radius, OUTER_RADIUS_TODAY, ANNULUS_WIDTH)
-    outermost = OUTER_RADIUS_TODAY / (1 + clusters.redshift)
-    cluster, ring = np.nonzero(usable.any(axis=1)[:, None] & (inner_edges < outermost[:, None]))
+    rescale = rescale_factors(lensing.sources, clusters.redshift) * np.isfinite(clusters.richness)[:, None]
+    edges = Annuli(lensing.inner_radius).edges(clusters.redshift)
+    cluster, ring = np.nonzero(rescale.any(axis=1)[:, None] & (np.diff(edges) > 0))
     per_arcmin = fiducial_radius(1.0, clusters.redshift)[cluster]
-    inner = inner_edges[ring] / per_arcmin
-    outer = np.minimum(inner_edges[ring] + ANNULUS_WIDTH, outermost[cluster]) / per_arcmin
+    inner, outer = edges[cluster, ring] / per_arcmin, edges[cluster, ring + 1] / per_arcmin
+    rescale = rescale[cluster]
     sources = generator.poisson(
-        SOURCES_PER_ARCMIN2 * math.pi * (outer**2 - inner**2)[:, None] * usable[cluster]
+        SOURCES_PER_ARCMIN2 * math.pi * (outer**2 - inner**2)[:, None] * (rescale > 0)
     )
-
-    fiducial = background(FIDUCIAL)
-    efficiency = LensingEfficiency(lensing.sources, clusters.redshift)(
-        fiducial, fiducial.at(clusters.redshift)[0]
-    )
-    efficiency = np.where(usable, efficiency.T, np.nan)[cluster]
-    rescale = np.nanmax(efficiency, axis=1, keepdims=True) / efficiency  # B Eq. 11
     profiles = ShearProfiles(
         cluster=cluster,
         theta_arcmin=2 / 3 * (outer**3 - inner**3) / (outer**2 - inner**2),
         g_t=generator.standard_normal(len(cluster)),
         g_t_error=noise_scale * SHAPE_NOISE / np.sqrt(np.maximum(sources.sum(axis=1), 1)),
-        weight=np.nan_to_num(sources / rescale**2),
-        rescale=np.nan_to_num(rescale),
+        weight=sources / np.where(rescale > 0, rescale, 1) ** 2,
+        rescale=rescale,
     ).select(sources.any(axis=1))
     if not len(profiles.cluster):
         return profiles
