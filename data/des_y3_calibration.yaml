@@ -1,4 +1,5 @@
-# The DES Y3 cluster-lensing calibration: Tables 2 to 4 of Bocquet et al. (arXiv:2310.12213).
+# The DES Y3 cluster-lensing calibration: Tables 2 to 4 of Bocquet et al. (arXiv:2310.12213),
+# and Table 3 of Singh et al., "Galaxy cluster matter profiles: I".
 # Each entry has the layout of the same part of a dataset's own calibration file.
 
 # Table 2, by centre.
@@ -36,6 +37,31 @@ contamination:
     correlation_length: 0.1065
     log_concentration: 0.676
     richness_slope: 0.750
+
+# Table 3 of Singh et al., by centre, photo-z code and source bin.
+contamination_by_bin:
+  optical dnf:
+    "2":
+      redshifts: [0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.92, 1.0]
+      amplitudes: [0.12, 0.19, 0.29, 0.42, 0.53, 0.62, 0.68, 0.72, 0.74, 0.75, 0.75]
+      amplitude_offset: -4.9
+      correlation_length: 0.27
+      log_concentration: 0.44
+      richness_slope: 0.78
+    "3":
+      redshifts: [0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.92, 1.0]
+      amplitudes: [-0.326, -0.220, -0.010, 0.307, 0.640, 0.867, 0.877, 0.694, 0.441, 0.238, 0.133]
+      amplitude_offset: -4.61
+      correlation_length: 0.18
+      log_concentration: 0.51
+      richness_slope: 0.6
+    "4":
+      redshifts: [0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.92, 1.0]
+      amplitudes: [0.16, 0.16, 0.17, 0.18, 0.19, 0.19, 0.20, 0.21, 0.22, 0.22, 0.23]
+      amplitude_offset: -4.76
+      correlation_length: 0.49
+      log_concentration: 0.26
+      richness_slope: 0.53
 
 # Table 4, by centre, photo-z code and inner radius.
 mass_bias:

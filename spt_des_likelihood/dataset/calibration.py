@@ -1,4 +1,4 @@
-"""The calibration of the DES shear model: B Tables 2 to 4, or a user's file in their place."""
+"""The calibration of the DES shear model: B Tables 2 to 4 and S Table 3, or a user's file in their place."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -12,6 +12,7 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
 
 NonNegative = Annotated[float, Field(ge=0)]
+BinNumber = Annotated[str, Field(pattern=r"^(0|[1-9]\d*)$")]
 
 
 class _RedshiftTable(Schema):
@@ -64,7 +65,9 @@ class MassBias(_RedshiftTable):
 
 class LensingCalibration(Schema):
     miscentering: Miscentering
-    contamination: Contamination
+    contamination: Contamination  #: of profiles in which the source bins are combined
+    #: By the number of the source bin, for source-level data: S Table 3.
+    contamination_by_bin: dict[BinNumber, Contamination] = Field(default_factory=dict)
     mass_bias: MassBias
 
 
@@ -75,6 +78,7 @@ def read_calibration(lensing: DesLensingManifest, manifest_path: Path) -> Lensin
     parts = {
         "miscentering": published["miscentering"][lensing.center],
         "contamination": published["contamination"][column],
+        "contamination_by_bin": published["contamination_by_bin"].get(column, {}),
         "mass_bias": published["mass_bias"].get(f"{column} {lensing.inner_radius:g}"),
     }
     source = manifest_path
