@@ -1,4 +1,4 @@
-# Correlated scatter and gaussian richness noise, with all 25 parameters of lcdm.ini tested.
+# Correlated scatter and gaussian richness noise, with all the parameters of lcdm.ini tested.
 mock:
   richness_noise: gaussian
 analysis:

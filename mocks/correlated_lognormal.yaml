@@ -1,4 +1,4 @@
-# Correlated scatter and lognormal richness noise, with all 25 parameters of lcdm.ini tested.
+# Correlated scatter and lognormal richness noise, with all the parameters of lcdm.ini tested.
 mock:
   richness_noise: lognormal
 analysis:

@@ -20,6 +20,7 @@ FIDUCIAL = FlatLambdaCDM(H0=100, Om0=0.3)
 
 
 def astropy_cosmology(values):
+    values = {"w": -1, "wa": 0, "omega_k": 0} | values
     h, mnu = values["h0"], values["mnu"]
     options = {"H0": 100 * h, "w0": values["w"], "wa": values["wa"], "Tcmb0": 2.7255, "Neff": 3.044}
     options["m_nu"] = [0, 0, mnu] * units.eV
@@ -45,13 +46,16 @@ def nfw(mass, radius, critical_density, concentration=3.5):
 
 
 class BruteForce:
+    mass_nodes, second_nodes = 220, 141
+
     def __init__(self, dataset, values, *, power="emulator"):
         self.dataset, self.values = dataset, values
         self.survey, self.manifest = dataset.survey, dataset.survey.manifest
         self.cosmology = astropy_cosmology(values["cosmological_parameters"])
         self.h = self.cosmology.h
-        table = CosmologySolver(power)(values["cosmological_parameters"]).universe(200).ln_mass_function
-        self.ln_mass, self.mass_weight = gauss(np.log(1e13), np.log(1e16), 220)
+        solution = CosmologySolver(power)(values["cosmological_parameters"])
+        table = solution.universe(self.manifest.overdensity).ln_mass_function
+        self.ln_mass, self.mass_weight = gauss(np.log(1e13), np.log(1e16), self.mass_nodes)
         in_mass = BarycentricInterpolator(np.log(MASSES), table)(self.ln_mass)
         self.ln_mass_function = BarycentricInterpolator(np.log1p(REDSHIFTS), in_mass, axis=1)
         self.rho = {"sz_richness": 0, "sz_lensing": 0, "lensing_richness": 0} | values.get(
@@ -114,7 +118,8 @@ class BruteForce:
         root = np.sqrt(complex(self.cosmology.Ok0)) + 1e-12
         return (np.sinh(root * (comoving(sources) - comoving(lens))) / np.sinh(root * comoving(sources))).real
 
-    def _lensing_relation(self, z):
+    def _lensing_relation(self, cluster):
+        z = self.dataset.clusters.redshift[cluster]
         table, given = self.survey.des_lensing.calibration.mass_bias, self.values["des_lensing"]
         first = np.sign(table.bias_error_1) * np.hypot(table.bias_error_1, 0.02)
         bias = table.ln_bias + given["bias_1"] * first + given["bias_2"] * np.array(table.bias_error_2)
@@ -146,13 +151,16 @@ class BruteForce:
 
         return factor
 
-    def _lensing_factor(self, cluster, first, second):
+    def _shear_curve(self, cluster):
         grid = np.linspace(np.log(1e10), np.log(1e17), 1500)
         profile, model, weak = self.shear(cluster, np.exp(grid))
         ln_likelihood = norm.logpdf(profile.g_t, model, profile.g_t_error).sum(axis=1)
         weak &= ln_likelihood > ln_likelihood[0] - 1000  # no spline can follow the pole
-        curve = CubicSpline(grid[weak], ln_likelihood[weak])
-        mean, scatter = self._lensing_relation(self.dataset.clusters.redshift[cluster])
+        return CubicSpline(grid[weak], ln_likelihood[weak])
+
+    def _lensing_factor(self, cluster, first, second):
+        curve = self._shear_curve(cluster)
+        mean, scatter = self._lensing_relation(cluster)
         rho = self.rho
         matrix = [
             [1, rho["sz_richness"], rho["sz_lensing"]],
@@ -165,8 +173,8 @@ class BruteForce:
         smoothing = norm.pdf(total, pulls[:, None], on_own) * step
 
         def factor(row):
-            ln_mass = np.maximum(mean[row] + scatter[row] * total, grid[0])
-            likelihood = np.exp(curve(np.minimum(ln_mass, grid[weak][-1]))) * (ln_mass < grid[weak][-1])
+            ln_mass = np.maximum(mean[row] + scatter[row] * total, curve.x[0])
+            likelihood = np.exp(curve(np.minimum(ln_mass, curve.x[-1]))) * (ln_mass < curve.x[-1])
             smoothed = CubicSpline(pulls, np.log(smoothing @ likelihood + 1e-300))
             return np.exp(smoothed(np.clip(on_first * first[row][:, None] + on_second * second, -8, 8)))
 
@@ -185,7 +193,7 @@ class BruteForce:
         mean_xi = np.sqrt(np.exp(2 * ln_zeta) + 3)
         detection = zeta_weight * (norm.sf(xi, mean_xi) if above_xi else norm.pdf(xi, mean_xi))
         first = (ln_zeta - mean[:, None]) / sz["scatter"]
-        second, step = np.linspace(-7, 7, 71 if above_xi else 141, retstep=True)
+        second, step = np.linspace(-7, 7, 71 if above_xi else self.second_nodes, retstep=True)
 
         factors = []
         if richness is not None:

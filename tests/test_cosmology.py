@@ -11,7 +11,7 @@ from spt_des_likelihood.cosmology.background import background
 from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
 from spt_des_likelihood.cosmology.emulator import RADIUS_GRID, Emulator
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
-from spt_des_likelihood.cosmology.mass_function import tinker_mass_function
+from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.cosmology.variance import MassVariance, ln_lagrangian_radii, top_hat_ln_sigma
@@ -118,7 +118,10 @@ def test_training_command_makes_a_working_emulator(tmp_path, monkeypatch):
     )
 
 
-def test_tinker_matches_colossus_on_the_same_spectrum():
+@pytest.mark.parametrize(
+    "overdensity", [Overdensity(200), Overdensity(500), Overdensity(200, False)], ids=str
+)
+def test_tinker_matches_colossus_on_the_same_spectrum(overdensity):
     """colossus interpolates Tinker's rounded table linearly, where we use a spline."""
     parameters = {"flat": True, "H0": 70, "Om0": 0.3, "Ob0": 0.0457, "sigma8": 0.8, "ns": 0.965}
     theirs = colossus_cosmology.setCosmology("test", persistence="", **parameters)
@@ -126,12 +129,16 @@ def test_tinker_matches_colossus_on_the_same_spectrum():
     ln_sigma = np.log([theirs.sigma(radii, z) for z in REDSHIFTS]).T
     slope = np.tile(theirs.sigma(radii, derivative=True)[:, None] / 3, len(REDSHIFTS))
     ours = tinker_mass_function(
-        MassVariance(ln_sigma, slope, 0.8), background(PLAIN), omega_m=0.3, omega_cb=0.3, overdensity=200
+        MassVariance(ln_sigma, slope, 0.8),
+        background(PLAIN),
+        omega_m=0.3,
+        omega_cb=0.3,
+        overdensity=overdensity,
     )
     low_mass = MASSES < 1e15
     for column in np.flatnonzero(REDSHIFTS < 0.6):
         expected = mass_function.massFunction(
-            MASSES[low_mass], REDSHIFTS[column], mdef="200c", model="tinker08", q_out="dndlnM"
+            MASSES[low_mass], REDSHIFTS[column], mdef=str(overdensity), model="tinker08", q_out="dndlnM"
         )
         np.testing.assert_allclose(np.exp(ours[low_mass, column]), expected, rtol=0.04)
 
@@ -149,5 +156,7 @@ def test_other_spellings_give_the_same_cosmology(amplitude):
     }
     other[amplitude] = usual.a_s if amplitude == "a_s" else np.log(1e10 * usual.a_s)
     np.testing.assert_allclose(
-        solve(other).universe(200).ln_mass_function, usual.universe(200).ln_mass_function, atol=1e-9
+        solve(other).universe(Overdensity(200)).ln_mass_function,
+        usual.universe(Overdensity(200)).ln_mass_function,
+        atol=1e-9,
     )

@@ -13,6 +13,7 @@ from spt_des_likelihood import ClusterLikelihood, InputError, read_dataset, read
 from spt_des_likelihood.dataset import table_files
 
 TABLES = ["fields", "richness_cuts", "clusters", "des_profiles", "des_source_redshifts"]
+TABLES += ["hst_lenses", "hst_profiles", "hst_source_redshifts"]
 
 
 def set_cell(path, row, column, value):

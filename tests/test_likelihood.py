@@ -12,6 +12,7 @@ from cosmosis.runtime import Parameter
 
 from spt_des_likelihood import ClusterLikelihood, ImpossiblePoint, InputError, draw_mock, read_dataset
 from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.dataset.pointed import PointedData
 
 POINTS = {
     "truth": {},
@@ -58,7 +59,7 @@ def assert_matches_twin(likelihood, values, clusters, **options):
 )
 def test_cluster_terms_match_the_twin(truth, point, noise, shape_noise_scale):
     dataset = draw_mock(2, area_scale=0.3, shape_noise_scale=shape_noise_scale).dataset
-    likelihood = ClusterLikelihood(dataset, richness_noise=noise)
+    likelihood = ClusterLikelihood(dataset, richness_noise=noise, follow_up="richness des")
     assert_matches_twin(likelihood, changed(truth, **POINTS[point]), telling_clusters(dataset))
 
 
@@ -75,7 +76,7 @@ def test_each_calibration_column_matches_the_twin(folder, truth, center, photo_z
         dataset, des_profiles=dataset.des_profiles._replace(g_t_error=dataset.des_profiles.g_t_error / 2)
     )
     assert_matches_twin(
-        ClusterLikelihood(sharp),
+        ClusterLikelihood(sharp, follow_up="richness des"),
         changed(truth, **POINTS["correlated"]),
         np.unique(dataset.des_profiles.cluster)[:2],
     )
@@ -92,7 +93,7 @@ def test_one_follow_up_alone_matches_the_twin(small_mock, truth, follow_up):
 def test_curvature_matches_the_twin(small_mock, truth, omega_k):
     values = changed(truth, cosmological_parameters={"omega_k": omega_k})
     assert_matches_twin(
-        ClusterLikelihood(small_mock.dataset, power="camb"),
+        ClusterLikelihood(small_mock.dataset, power="camb", follow_up="richness des"),
         values,
         np.unique(small_mock.dataset.des_profiles.cluster)[:3],
     )
@@ -143,6 +144,11 @@ def test_the_order_of_rows_does_not_matter(demo, truth):
         dataset,
         clusters=Clusters._make(column[order] for column in dataset.clusters),
         des_profiles=profiles._replace(cluster=np.argsort(order)[profiles.cluster]),
+        pointed={
+            "hst": PointedData._make(
+                each._replace(cluster=np.argsort(order)[each.cluster]) for each in dataset.pointed["hst"]
+            )
+        },
     )
     found = ClusterLikelihood(shuffled)(truth).cluster_mass_calibration
     np.testing.assert_allclose(found, demo(truth).cluster_mass_calibration[order], atol=1e-6)
@@ -234,5 +240,5 @@ def test_a_section_is_needed_only_with_its_observable(small_mock, truth):
     survey = small_mock.dataset.survey
     no_cuts = survey.fields._replace(richness_cut=np.full(len(survey.fields.name), -1))
     sz_only = {section: truth[section] for section in ("cosmological_parameters", "sz_relation")}
-    mock = draw_mock(0, values=sz_only, survey=replace(survey, fields=no_cuts))
+    mock = draw_mock(0, values=sz_only, survey=replace(survey.without_lensing(), fields=no_cuts))
     assert ClusterLikelihood(mock.dataset)(sz_only).mass_calibration == 0

@@ -75,7 +75,7 @@ def test_a_large_mock_follows_the_likelihood(truth, noise):
 
     for section, entries in values.items():
         for name in entries.keys() - {"omega_k", "h0", "ombh2", "n_s", "mnu", "wa"}:
-            step = 0.2 if section == "des_lensing" else 0.003
+            step = 0.2 if section.endswith("_lensing") else 0.003
             below, above = (
                 likelihood.ln_likelihood(changed(values, **{section: {name: entries[name] + s}}))
                 for s in (-step, step)

@@ -14,7 +14,7 @@ from scipy.stats import kstest
 
 from spt_des_likelihood import ClusterLikelihood, draw_mock
 from spt_des_likelihood.analysis.chains import read_chain
-from spt_des_likelihood.analysis.masses import MassPosteriors, m500c
+from spt_des_likelihood.analysis.masses import MassPosteriors, converted
 from spt_des_likelihood.analysis.sample_variance import cylinder_rms
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.report import checks, stacks
@@ -26,7 +26,7 @@ def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("results") / "run"
     spt_des("init", folder)
     draw_mock(4, area_scale=0.2).write(folder / "small")
-    for name in ("clusters.csv", "des_profiles.csv"):
+    for name in ("clusters.csv", "des_profiles.csv", "hst_lenses.csv", "hst_profiles.csv"):
         table = folder / "small" / name
         table.write_text(table.read_text().replace("mock-", "<b>$"))
     settings = [
@@ -72,12 +72,20 @@ def test_mass_intervals_cover_the_true_masses(tmp_path, flag):
 def test_m500c_matches_colossus():
     setCosmology("planck18", persistence="")
     expected = changeMassDefinitionCModel(np.array([1e14, 1e15]), 0.7, "200c", "500c", c_model="duffy08")[0]
-    np.testing.assert_allclose(m500c(np.array([1e14, 1e15]), np.full(2, 0.7)), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        converted(np.array([1e14, 1e15]), np.full(2, 0.7), 200, 500), expected, rtol=1e-4
+    )
+    np.testing.assert_allclose(
+        converted(np.array(expected), np.full(2, 0.7), 500, 200), [1e14, 1e15], rtol=1e-4
+    )
 
 
 def test_masses_over_a_chain_obey_the_law_of_total_variance(chain, tmp_path):
     spt_des("masses", chain, tmp_path / "chain.ecsv", "--samples", 30)
-    samples, posteriors = read_chain(chain), MassPosteriors(ClusterLikelihood("small"), ["richness", "des"])
+    samples, posteriors = (
+        read_chain(chain),
+        MassPosteriors(ClusterLikelihood("small"), ["richness", "des", "hst"]),
+    )
     means, widths, _ = np.stack([posteriors([samples.values_at(row)]) for row in samples.draw_rows(30)], 1)
     expected = np.sqrt(np.mean(widths**2, axis=0) + means.var(axis=0))
     np.testing.assert_allclose(Table.read(tmp_path / "chain.ecsv")["ln_m200c_error"], expected, rtol=1e-3)

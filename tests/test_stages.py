@@ -42,6 +42,14 @@ def test_each_ini_gives_what_the_python_interface_gives(workspace, demo, name):
     assert len({column.lower() for column in built.output_names()}) == len(built.output_names())
 
 
+def test_the_spt_sz_ini_gives_what_the_python_interface_gives(workspace):
+    values = {"megacam_lensing.structure_noise": "-4 2 4"}
+    expected = changed(read_values("ini/values/spt_sz_2019.ini"), megacam_lensing={"structure_noise": 2})
+    assert at_start(pipeline("spt_sz_2019", values=values)).like == ClusterLikelihood(
+        "mocks/spt_sz"
+    ).ln_likelihood(expected)
+
+
 def test_options_reach_their_stages(workspace, folder, truth):
     options = {
         "power": "camb",
@@ -63,7 +71,7 @@ def test_options_reach_their_stages(workspace, folder, truth):
 
 
 def test_follow_up_takes_several_names(demo, truth):
-    run = spt_des("evaluate", "--follow-up", "richness", "des", DEMO, DEMO / "truth.ini", "--json")
+    run = spt_des("evaluate", "--follow-up", "richness", "des", "hst", DEMO, DEMO / "truth.ini", "--json")
     assert json.loads(run.stdout)["mass_calibration"] == demo(truth).mass_calibration
 
 

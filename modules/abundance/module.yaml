@@ -34,6 +34,9 @@ inputs:
     omega_k:
       meaning: The curvature parameter.
       type: real
+    h0:
+      meaning: H0 / (100 km/s/Mpc).
+      type: real
   cluster_mass_function:
     ln_dndlnm:
       meaning: ln(dn/dln M) in (h/Mpc)^3, on mass_variance/m_h by mass_variance/z.

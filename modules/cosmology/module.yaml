@@ -79,6 +79,9 @@ outputs:
     omega_k:
       meaning: The curvature parameter.
       type: real
+    h0:
+      meaning: H0 / (100 km/s/Mpc).
+      type: real
   mass_variance:
     m_h:
       meaning: Chebyshev nodes in ln M, from 1e13 to 1e16 Msun/h.

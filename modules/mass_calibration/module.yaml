@@ -28,7 +28,7 @@ params:
     type: int
     default: 0
   follow_up:
-    meaning: Any of richness and des. The default is all that the dataset has.
+    meaning: Any of richness, des, xray and the lensing programmes. The default is all that the dataset has.
     type: str
     default:
 inputs:
@@ -42,13 +42,19 @@ inputs:
     omega_k:
       meaning: The curvature parameter.
       type: real
+    h0:
+      meaning: H0 / (100 km/s/Mpc).
+      type: real
   cluster_mass_function:
     ln_dndlnm:
       meaning: ln(dn/dln M) in (h/Mpc)^3, on mass_variance/m_h by mass_variance/z.
       type: real 2d
   cluster_lensing:
     des:
-      meaning: For each lensed cluster, ln P(g_t | M_WL) in the form that likelihood.shear.ln_shear_likelihood evaluates.
+      meaning: For each lensed cluster, ln P(g_t | M_WL) in the form that likelihood.curves.ln_shear_likelihood evaluates.
+      type: real 2d
+    hst:
+      meaning: The same for each programme of pointed lensing, under its own name, with its structure noise.
       type: real 2d
   abundance:
     ln_rates:
@@ -122,6 +128,17 @@ inputs:
       type: real
     scatter_slope:
       meaning: The mass slope of that, in standard deviations.
+      type: real
+  <programme>_lensing:
+    bias:
+      meaning: Moves each cluster's M_WL / M, in standard deviations.
+      type: real
+    scatter:
+      meaning: Moves each cluster's scatter in ln M_WL, in standard deviations.
+      type: real
+  xray_relation:
+    amplitude:
+      meaning: With mass_slope, redshift_slope, scatter and aperture_slope, the Y_X relation of docs/model.md.
       type: real
 outputs:
   likelihoods:

@@ -30,6 +30,9 @@ inputs:
     omega_k:
       meaning: The curvature parameter.
       type: real
+    h0:
+      meaning: H0 / (100 km/s/Mpc).
+      type: real
   mass_variance:
     ln_sigma:
       meaning: ln sigma(M, z) of CDM and baryons, on m_h by z.

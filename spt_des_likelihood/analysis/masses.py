@@ -12,9 +12,12 @@ from scipy.special import logsumexp
 
 from spt_des_likelihood.cosmology.grids import MASS_GRID, PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.dataset.catalogue import DES
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
-from spt_des_likelihood.likelihood.settings import FollowUp, Settings
+from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.model.concentration import nfw_parameters
+from spt_des_likelihood.model.nfw import ln_mass_ratio
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -44,12 +47,12 @@ class Moments(NamedTuple):
 class MassPosteriors:
     """Given xi, z, the selection, and those of the analysis's follow-up data that are in `follow_up`."""
 
-    def __init__(self, likelihood: ClusterLikelihood, follow_up: Iterable[FollowUp]) -> None:
+    def __init__(self, likelihood: ClusterLikelihood, follow_up: Iterable[str]) -> None:
         self._likelihood, dataset = likelihood, likelihood.dataset
         used = tuple(filter(likelihood.settings.uses, follow_up))
         settings = Settings(accuracy=likelihood.settings.accuracy).model_copy(update={"follow_up": used})
-        self._lensed = "des" in used
-        observables = follow_up_of(dataset, settings, likelihood.shear if self._lensed else None)
+        self._lensed = not {DES, *dataset.pointed}.isdisjoint(used)
+        observables = follow_up_of(dataset, settings, likelihood.lensing)
         self._density = joint_density(dataset, settings, observables, np.arange(len(dataset.clusters.xi)))
 
     def __call__(self, points: Iterable[Parameters]) -> Moments:
@@ -61,7 +64,7 @@ class MassPosteriors:
         universe = self._likelihood.cosmology(parameters[COSMOLOGY]).universe(
             self._likelihood.dataset.survey.manifest.overdensity
         )
-        curves = self._likelihood.lensing_curves(universe.background) if self._lensed else {}
+        curves = self._likelihood.lensing(parameters, universe.background) if self._lensed else {}
         tilted = universe.ln_mass_function + TILTS[:, None, None] * MASS_GRID.nodes[:, None]
         ln_density = np.array(
             [self._density(parameters, universe._replace(ln_mass_function=each), curves) for each in tilted]
@@ -69,25 +72,22 @@ class MassPosteriors:
         return ln_density - ln_density[len(TILTS) // 2]
 
 
-def m500c(m200c: Floats, redshift: Floats) -> Floats:
-    """For an NFW halo with the concentration of Duffy et al. (2008). Masses are in Msun/h."""
-    from colossus.halo.concentration import modelDuffy08
-    from colossus.halo.profile_nfw import NFWProfile
+def converted(mass: Floats, redshift: Floats, given: float, wanted: float) -> Floats:
+    """The mass within `wanted` times the critical density, in Msun/h, from that within `given` times it.
 
-    concentration = modelDuffy08(m200c, redshift, "200c")[0]
-    # The mean density within x scale radii goes as mu(x) / x^3.
-    x = np.geomspace(50, 0.1, 2000)
-    x_500 = np.interp(2.5 * NFWProfile.mu(concentration) / concentration**3, NFWProfile.mu(x) / x**3, x)
-    return m200c * NFWProfile.mu(x_500) / NFWProfile.mu(concentration)
+    The halo is NFW with the concentration of Duffy et al. (2008).
+    """
+    ln_m200c, concentration = nfw_parameters("duffy08", given, np.log(mass / PIVOT_MASS), redshift)
+    return PIVOT_MASS * np.exp(ln_m200c + ln_mass_ratio(concentration, wanted))
 
 
 def mass_table(likelihood: ClusterLikelihood, moments: Moments) -> Any:
     """An astropy table of each mass's median and central 68% interval."""
     from astropy.table import Table
 
-    clusters = likelihood.dataset.clusters
+    clusters, own = likelihood.dataset.clusters, likelihood.dataset.survey.manifest.overdensity
     table = Table({"name": clusters.name, "redshift": clusters.redshift, "xi": clusters.xi})
-    for definition in ("200c", "500c"):
+    for definition in dict.fromkeys([str(own), *["200c", "500c"] * own.is_critical]):
         for suffix, sigmas, meaning in (
             ("", 0, "median"),
             ("_low", -1, "16th percentile"),
@@ -96,8 +96,12 @@ def mass_table(likelihood: ClusterLikelihood, moments: Moments) -> Any:
             mass = PIVOT_MASS * np.exp(moments.quantile(sigmas))
             # The h is in the name too, as FITS has no such unit and CSV has none at all.
             name = f"m{definition}{suffix}_msun_over_h"
-            table[name] = mass if definition == "200c" else m500c(mass, clusters.redshift)
+            table[name] = (
+                mass
+                if definition == str(own)
+                else converted(mass, clusters.redshift, own.value, float(definition[:-1]))
+            )
             table[name].unit = "solMass"
             table[name].description = f"The {meaning} of M{definition}, times h"
-    table["ln_m200c_error"] = moments.width
+    table[f"ln_m{own}_error"] = moments.width
     return table

@@ -10,7 +10,9 @@ from scipy.interpolate import CubicSpline
 from scipy.special import j1
 
 from spt_des_likelihood.cosmology.boltzmann import linear_spectra
-from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFTS
+from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
+from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFT_GRID
+from spt_des_likelihood.cosmology.mass_function import Overdensity
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
 from spt_des_likelihood.dataset.survey import Fields, Survey
@@ -83,16 +85,16 @@ def cylinder_rms(wavenumber: Floats, power: Floats, radius: float, length: float
     return math.sqrt(np.sum(across * window**2 * np.exp(ln_power(ln_k))) * cell / (2 * math.pi**2))
 
 
-def _halo_bias(solution: Solution, overdensity: float) -> Floats:
+def _halo_bias(solution: Solution, overdensity: Overdensity) -> Floats:
     """Tinker et al. (2010), on the grid of the mass function."""
-    from colossus.cosmology.cosmology import setCosmology
     from colossus.lss.bias import modelTinker10
 
-    rate = np.exp(DISTANCE_TO_REDSHIFT_GRID @ solution.background.ln_expansion_rate)
-    deltas = overdensity * rate**2 / (solution.cosmology.omega_m * (1 + REDSHIFTS) ** 3)
-    peak_heights = _COLLAPSE_THRESHOLD / np.exp(solution.variance.ln_sigma)
-    # colossus wants a cosmology, though with an overdensity relative to the mean it has no effect.
-    setCosmology("planck18", persistence="")
-    return np.transpose(
-        [modelTinker10(nu, 0.0, f"{round(delta)}m") for nu, delta in zip(peak_heights.T, deltas, strict=True)]
-    )
+    ln_rate = DISTANCE_TO_REDSHIFT_GRID @ solution.background.ln_expansion_rate
+    deltas = np.exp(overdensity.ln_over_mean(solution.cosmology.omega_m, REDSHIFT_GRID.nodes, ln_rate))
+    rows = zip(_COLLAPSE_THRESHOLD / np.exp(solution.variance.ln_sigma.T), deltas, strict=True)
+    with (
+        colossus_cosmology()
+    ):  # it wants one, though with an overdensity relative to the mean it has no effect
+        return np.transpose(
+            [modelTinker10(peak_heights, 0.0, f"{round(delta)}m") for peak_heights, delta in rows]
+        )

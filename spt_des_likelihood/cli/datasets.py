@@ -1,13 +1,18 @@
 """Subcommands that write a new folder."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from spt_des_likelihood.cli.options import PATH, power
 from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.resources import ROOT
+
+if TYPE_CHECKING:
+    from spt_des_likelihood.dataset.catalogue import Dataset
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -17,7 +22,14 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 def init(directory: Path) -> None:
     """Write a folder that is ready to run: ini files, CosmoSIS modules and a mock."""
     with new_folder(directory) as draft:
-        for pattern in ("ini/**/*.ini", "modules/*/*.py", "modules/*/*.yaml", "mocks/*.yaml", "mocks/demo/*"):
+        for pattern in (
+            "ini/**/*.ini",
+            "modules/*/*.py",
+            "modules/*/*.yaml",
+            "mocks/*.yaml",
+            "mocks/demo/*",
+            "mocks/spt_sz/*",
+        ):
             # Only contents are copied: an installation may be read-only, and these are for editing.
             for source in ROOT.glob(pattern):
                 target = draft / source.relative_to(ROOT)
@@ -31,19 +43,40 @@ def import_data() -> None:
     """Convert a collaboration's files to a dataset."""
 
 
-@import_data.command("spt-des-y3")
-@click.argument("source", type=PATH)
-@click.argument("destination", type=PATH)
-@click.option("--blind/--no-blind", default=True, show_default=True, help="Mark the results as hidden.")
-def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
-    """The SPT x DES Y3 sample of Bocquet et al. (2024), from the folder SOURCE."""
+def _importer(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    parameters = [
+        click.Argument(["source"], type=PATH),
+        click.Argument(["destination"], type=PATH),
+        click.Option(
+            ["--blind/--no-blind"], default=True, show_default=True, help="Mark the results as hidden."
+        ),
+    ]
+    return import_data.command(name, params=parameters)
+
+
+def _save(dataset: "Dataset", destination: Path) -> None:
     from spt_des_likelihood.dataset.folder import write_dataset
-    from spt_des_likelihood.dataset.spt_des_y3 import import_spt_des_y3
 
     with new_folder(destination) as draft:
-        dataset = import_spt_des_y3(source, blind=blind)
         write_dataset(dataset, draft)
-    click.echo("\n".join([f"Wrote {destination}{' (blind)' * blind}: {dataset}", *dataset.notes]))
+    blind = " (blind)" * dataset.survey.manifest.blind
+    click.echo("\n".join([f"Wrote {destination}{blind}: {dataset}", *dataset.notes]))
+
+
+@_importer("spt-des-y3")
+def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
+    """The SPT x DES Y3 sample of Bocquet et al. (2024), from the folder SOURCE."""
+    from spt_des_likelihood.dataset.spt_des_y3 import import_spt_des_y3
+
+    _save(import_spt_des_y3(source, blind=blind), destination)
+
+
+@_importer("spt-sz-2019")
+def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
+    """The public SPT-SZ sample of Bocquet et al. (2019), from a clone of its repository in SOURCE."""
+    from spt_des_likelihood.dataset.spt_sz_2019 import import_spt_sz_2019
+
+    _save(import_spt_sz_2019(source, blind=blind), destination)
 
 
 @click.command()

@@ -32,7 +32,12 @@ class _Evaluate(click.Command):
     "--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature", show_default=True
 )
 @click.option("--richness-noise", type=choice("lognormal", "gaussian"), help="[default: the dataset's]")
-@click.option(_FOLLOW_UP, multiple=True, metavar="NAME...", help="Any of richness and des.  [default: all]")
+@click.option(
+    _FOLLOW_UP,
+    multiple=True,
+    metavar="NAME...",
+    help="Any of richness, des, hst, megacam and xray.  [default: all]",
+)
 @click.option(
     "--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4."
 )
@@ -60,9 +65,9 @@ def evaluate(dataset: Path, values: Path, follow_up: tuple[str, ...], as_json: b
             click.echo(f"{name:18}{value:12.4f}")
         return
     terms = zip(
-        clusters.name.tolist(),
-        result.cluster_abundance.tolist(),
-        result.cluster_mass_calibration.tolist(),
+        [*clusters.name.tolist(), *likelihood.dataset.candidates.name.tolist()],
+        [*result.cluster_abundance.tolist(), *result.candidate_abundance.tolist()],
+        result.cluster_mass_calibration.tolist() + [0.0] * len(result.candidate_abundance),
         strict=True,
     )
     report = {

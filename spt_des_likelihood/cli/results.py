@@ -95,7 +95,10 @@ def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool,
         else:
             raise InputError(f"{source} is a values file; name the data with --dataset")
         with blaming(source):
-            moments = MassPosteriors(likelihood, ("richness", "des") if lensing else ("richness",))(points)
+            data = likelihood.dataset
+            moments = MassPosteriors(
+                likelihood, data.follow_up if lensing else data.follow_up - {"des", *data.pointed}
+            )(points)
         mass_table(likelihood, moments).write(draft)
     click.echo(f"Wrote {destination}: masses in Msun/h for {likelihood.dataset}")
 

@@ -32,6 +32,7 @@ class Background(NamedTuple):
     transverse_distance: Floats  #: comoving, D_M = (1 + z) D_A
     ln_expansion_rate: Floats  #: ln E(z), where E = H / H0
     omega_k: float
+    h0: float
 
     def at(self, redshifts: ArrayLike) -> tuple[Floats, Floats]:
         """D_M and ln E at any redshifts. Hot paths keep the interpolation matrix instead."""
@@ -82,7 +83,7 @@ def background(cosmology: Cosmology) -> Background:
         if cosmology.omega_k < 0 and curvature * distance[-1] > math.pi / 2:
             raise ImpossiblePoint("sources lie beyond the equator of a closed universe")
         distance = (np.sinh if cosmology.omega_k > 0 else np.sin)(curvature * distance) / curvature
-    return Background(HUBBLE_DISTANCE * distance, ln_rate, cosmology.omega_k)
+    return Background(HUBBLE_DISTANCE * distance, ln_rate, cosmology.omega_k, cosmology.h0)
 
 
 def fiducial_radius(theta_arcmin: Real, redshift: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The halo mass function of Tinker et al. (2008), for CDM and baryons."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -26,17 +27,39 @@ TINKER_PARAMETERS = CubicSpline(
 LN_MASS_MIN, LN_MASS_MAX = MASS_GRID.low, MASS_GRID.high
 
 
-def tinker_mass_function(
-    variance: MassVariance, background: Background, *, omega_m: float, omega_cb: float, overdensity: float
-) -> Floats:
-    """ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`).
+#: Past the table's end the spline soon turns wild, so ln(overdensity) levels off within this distance.
+_OVERSHOOT = 0.5
 
-    M is the mass within `overdensity` times the critical density.
-    """
+
+class Overdensity(NamedTuple):
+    """A halo's mass is that within `value` times the critical density, or else the mean density of matter."""
+
+    value: float
+    is_critical: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.value:g}{'c' if self.is_critical else 'm'}"
+
+    def ln_over_mean(self, omega_m: float, ln_one_plus_z: Real, ln_expansion_rate: Real) -> Real:
+        """ln of the overdensity relative to the mean density, at these redshifts."""
+        ln_matter_share = math.log(omega_m) + 3 * ln_one_plus_z - 2 * ln_expansion_rate
+        return math.log(self.value) - self.is_critical * ln_matter_share
+
+
+def tinker_mass_function(
+    variance: MassVariance,
+    background: Background,
+    *,
+    omega_m: float,
+    omega_cb: float,
+    overdensity: Overdensity,
+) -> Floats:
+    """ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`)."""
     ln_expansion_rate = DISTANCE_TO_REDSHIFT_GRID @ background.ln_expansion_rate
-    ln_delta = math.log(overdensity / omega_m) + 2 * ln_expansion_rate - 3 * REDSHIFT_GRID.nodes
+    ln_delta = overdensity.ln_over_mean(omega_m, REDSHIFT_GRID.nodes, ln_expansion_rate)
     number_density = omega_cb * CRITICAL_DENSITY_TODAY / MASSES
-    today = TINKER_PARAMETERS(ln_delta)
+    beyond = np.maximum(ln_delta - TINKER_PARAMETERS.x[-1], 0)
+    today = TINKER_PARAMETERS(ln_delta - beyond + _OVERSHOOT * np.tanh(beyond / _OVERSHOOT))
     return _tinker(variance.ln_sigma, variance.slope, number_density, ln_delta, REDSHIFT_GRID.nodes, *today)
 
 

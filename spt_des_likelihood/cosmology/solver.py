@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spt_des_likelihood.cosmology.background import Background, background
 from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
 from spt_des_likelihood.cosmology.emulator import Emulator
-from spt_des_likelihood.cosmology.mass_function import tinker_mass_function
+from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
 from spt_des_likelihood.cosmology.parameters import Cosmology, amplitudes_from, cosmology_from
 from spt_des_likelihood.cosmology.variance import MassVariance
 from spt_des_likelihood.errors import ImpossiblePoint
@@ -30,8 +30,8 @@ class Solution(NamedTuple):
     def s_8(self) -> float:
         return float(self.variance.sigma_8 * (self.cosmology.omega_m / 0.3) ** 0.5)
 
-    def universe(self, overdensity: float) -> Universe:
-        """Add the mass function, for masses within `overdensity` times the critical density."""
+    def universe(self, overdensity: Overdensity) -> Universe:
+        """Add the mass function."""
         omega_m, omega_cb = self.cosmology.omega_m, self.cosmology.omega_cb
         ln_mass_function = tinker_mass_function(
             self.variance, self.background, omega_m=omega_m, omega_cb=omega_cb, overdensity=overdensity

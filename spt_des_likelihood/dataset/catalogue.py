@@ -1,24 +1,26 @@
 """A dataset: a survey, the clusters that it found and their shear profiles."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.dataset.candidates import NO_CANDIDATES, Candidates, read_candidates
 from spt_des_likelihood.dataset.manifest import Manifest
-from spt_des_likelihood.dataset.survey import MAX_XI, LensingSurvey, Survey, TableSource, assemble_survey
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.pointed import PointedData, read_pointed
+from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
+from spt_des_likelihood.dataset.table import Table, TableSource
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
+#: The names of these two kinds of follow-up. Others are named in dataset.yaml.
+RICHNESS, DES = "richness", "des"
 MAX_CLUSTERS = 1_000_000
 MAX_ANNULI_PER_CLUSTER = 100
 MAX_THETA_CORE_ARCMIN = 60.0
 MAX_REDSHIFT_ERROR = 0.5
-#: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
-_ROUNDING = 1e-6
 #: Radii recomputed from angles may differ by this fraction from those that chose the sources.
 _RADIUS_SLACK = 0.005
 
@@ -59,6 +61,13 @@ class ShearProfiles(NamedTuple):
         return ShearProfiles._make(column[rows] for column in self)
 
 
+class Measurements(NamedTuple):
+    """A table with one row for each measured cluster. Its kind, in `likelihood.measurements`, reads it."""
+
+    cluster: Integers
+    table: Table
+
+
 @dataclass(frozen=True)
 class Dataset:
     survey: Survey
@@ -66,39 +75,79 @@ class Dataset:
     des_profiles: ShearProfiles | None = None
     #: What a user should know about how the files were read.
     notes: list[str] = field(default_factory=list)
+    #: By programme, and by kind. One that no cluster has is left out.
+    pointed: dict[str, PointedData] = field(default_factory=dict)
+    measurements: dict[str, Measurements] = field(default_factory=dict)
+    candidates: Candidates = NO_CANDIDATES
+
+    @property
+    def followed(self) -> dict[str, Integers]:
+        """The clusters that have each kind of measurement other than SZ, if any have."""
+        rows = {
+            RICHNESS: np.flatnonzero(np.isfinite(self.clusters.richness)),
+            **({DES: np.unique(self.des_profiles.cluster)} if self.des_profiles else {}),
+            **{name: each.lenses.cluster for name, each in self.pointed.items()},
+            **{name: each.cluster for name, each in self.measurements.items()},
+        }
+        return {name: each for name, each in rows.items() if len(each)}
 
     @property
     def follow_up(self) -> set[str]:
-        """The kinds of measurement, other than SZ, that some cluster has."""
-        has = {
-            "richness": np.isfinite(self.clusters.richness).any(),
-            "des": self.des_profiles and len(self.des_profiles.cluster),
-        }
-        return {name for name, present in has.items() if present}
+        return set(self.followed)
 
     def __str__(self) -> str:
-        lensed = len(np.unique(self.des_profiles.cluster)) if self.des_profiles else 0
-        return (
+        words = {DES: "DES shear"} | {name: f"{name} shear" for name in self.pointed}
+        parts = [
             f"{len(self.clusters.name)} {'mock ' if self.survey.manifest.mock else ''}clusters in "
-            f"{len(self.survey.fields.name)} fields, {np.isfinite(self.clusters.richness).sum()} "
-            f"with richness and {lensed} with DES shear"
-        )
+            f"{len(self.survey.fields.name)} fields",
+            *(f"{len(rows)} with {words.get(name, name)}" for name, rows in self.followed.items()),
+            *[f"{len(self.candidates.xi)} unconfirmed candidates"] * bool(len(self.candidates.xi)),
+        ]
+        return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Dataset:
     """Check every table of a dataset against the others."""
-    if manifest.clusters is None:
-        raise InputError(f"{manifest_path}: the key 'clusters' is missing; add it")
-    survey = assemble_survey(manifest, manifest_path, tables)
-    cluster_table = tables(manifest.clusters, "xi")
-    clusters = _clusters(cluster_table, survey)
-    if manifest.des_lensing is None or survey.des_lensing is None:
-        return Dataset(survey, clusters)
-    if manifest.des_lensing.profiles is None:
-        raise InputError(f"{manifest_path}: the key 'des_lensing.profiles' is missing; add it")
-    profile_table = tables(manifest.des_lensing.profiles, "g_t")
-    profiles = _profiles(profile_table, clusters, survey.des_lensing)
 
+    def named(name: str | None, key: str, key_column: str) -> Table:
+        if name is None:
+            raise InputError(f"{manifest_path}: the key '{key}' is missing; add it")
+        return tables(name, key_column)
+
+    cluster_table = named(manifest.clusters, "clusters", "xi")
+    survey = assemble_survey(manifest, manifest_path, tables)
+    clusters = _clusters(cluster_table, survey)
+    dataset = Dataset(survey, clusters)
+    if manifest.des_lensing:
+        dataset = _with_des_shear(
+            dataset, cluster_table, named(manifest.des_lensing.profiles, "des_lensing.profiles", "g_t")
+        )
+    if manifest.candidates:
+        dataset = replace(
+            dataset, candidates=read_candidates(tables(manifest.candidates, "xi"), survey, clusters.name)
+        )
+    for name, programme in manifest.pointed_lensing.items():
+        lenses = named(programme.lenses, f"pointed_lensing.{name}.lenses", "bias")
+        profiles = named(programme.profiles, f"pointed_lensing.{name}.profiles", "g_t")
+        if len(lenses) or len(profiles):
+            dataset.pointed[name] = read_pointed(
+                lenses, profiles, survey.programmes[name], clusters.name, clusters.redshift
+            )
+    for name, declared in manifest.measurements.items():
+        if len(table := named(declared.table, f"measurements.{name}.table", "cluster")):
+            table.label = "cluster"
+            table.unique_text("cluster")
+            dataset.measurements[name] = Measurements(
+                table.references("cluster", clusters.name, "cluster"), table
+            )
+    return dataset
+
+
+def _with_des_shear(dataset: Dataset, cluster_table: Table, profile_table: Table) -> Dataset:
+    survey, clusters, manifest = dataset.survey, dataset.clusters, dataset.survey.manifest
+    assert survey.des_lensing is not None
+    assert manifest.des_lensing is not None
+    profiles = _profiles(profile_table, clusters, survey.des_lensing)
     unlensed = ~np.isin(np.arange(len(clusters.name)), profiles.cluster)
     cluster_table.require(
         unlensed | np.isfinite(clusters.richness),
@@ -125,11 +174,12 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
     if not 0 < len(table) <= MAX_CLUSTERS:
         raise InputError(f"{table.source}: there are {len(table)} clusters; give 1 to {MAX_CLUSTERS}")
     low, high = survey.manifest.redshift_range
+    names, patch = table.unique_text("name"), table.references("field", survey.fields.name, "field")
     clusters = Clusters(
-        name=table.unique_text("name"),
-        field=table.references("field", survey.fields.name, "field"),
-        redshift=table.numbers("redshift", within=(low - _ROUNDING, high + _ROUNDING)),
-        xi=table.numbers("xi", within=(0, MAX_XI / 2)),
+        name=names,
+        field=patch,
+        redshift=table.numbers("redshift", within=(low - ROUNDING, high + ROUNDING)),
+        xi=survey.selected_xi(table, patch),
         richness=table.numbers("richness", above=0, within=(0, 5000), optional=True),
         theta_core_arcmin=table.numbers(
             "theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True
@@ -143,22 +193,12 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         masked_fraction=table.numbers("masked_fraction", within=(0, 1), optional=True),
     )
 
-    def require_above_cut(name: str, values: Floats, cut: Floats) -> None:
-        table.require(
-            ~(values < cut * (1 - _ROUNDING)),
-            lambda row: (
-                f"'{name}' is {values[row]:g}, below the cut of {cut[row]:g} in the field "
-                f"'{survey.fields.name[clusters.field[row]]}'; remove the cluster or change the cut"
-            ),
-        )
-
     cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)
     table.require(
         (cut == 0) | np.isfinite(clusters.richness),
         "'richness' is missing, but the cluster's field selects on richness; fill it in",
     )
-    require_above_cut("xi", clusters.xi, survey.fields.xi_min[clusters.field])
-    require_above_cut("richness", clusters.richness, cut)
+    survey.require_above_cut(table, "richness", clusters.richness, cut, clusters.field)
     return clusters
 
 
@@ -189,8 +229,7 @@ def _profiles(table: Table, clusters: Clusters, lensing: LensingSurvey) -> Shear
         ((profiles.weight == 0) | (profiles.rescale > 0)).all(axis=1),
         "a source bin has weight, but its 'rescale' is 0; give the factor, or 1 for none",
     )
-    first = np.unique(np.c_[profiles.cluster, profiles.theta_arcmin], axis=0, return_index=True)[1]
-    table.require(np.isin(np.arange(len(table)), first), "duplicate annulus; remove one")
+    table.require_distinct([profiles.cluster, profiles.theta_arcmin], "duplicate annulus; remove one")
     table.require(
         np.bincount(profiles.cluster)[profiles.cluster] <= MAX_ANNULI_PER_CLUSTER,
         f"the cluster has more than {MAX_ANNULI_PER_CLUSTER} annuli; bin them more coarsely",

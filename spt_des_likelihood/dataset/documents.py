@@ -12,6 +12,7 @@ from spt_des_likelihood.errors import InputError, suggestion
 MAX_DOCUMENT_BYTES = 2**20
 
 Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
 #: For a choice among words, in any letter case.
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -68,7 +69,7 @@ def validated(schema: type[SchemaType], content: Any, source: object) -> SchemaT
     except ValidationError as error:
         # A misspelt key is also a missing one; the misspelling is the cause.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    key = ".".join(map(str, problem["loc"]))
+    key = ".".join(map(str, problem["loc"])).removesuffix(".[key]")
     if problem["type"] == "extra_forbidden":
         *parents, name = map(str, problem["loc"])
         raise InputError(f"{source}: unknown key '{key}'; {suggestion(name, _keys(schema, parents))}")
@@ -81,6 +82,8 @@ def validated(schema: type[SchemaType], content: Any, source: object) -> SchemaT
 
 def _keys(schema: Any, path: list[str]) -> list[str]:
     for name in path:
+        if name not in schema.model_fields:  # the user's own name for an entry
+            continue
         annotation = schema.model_fields[name].annotation
         schema = next(each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields"))
     return list(schema.model_fields)

@@ -1,6 +1,7 @@
 """Datasets on disk: a folder with dataset.yaml and the tables that it names."""
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ import yaml
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
-from spt_des_likelihood.dataset.survey import Survey, TableSource, assemble_survey
+from spt_des_likelihood.dataset.pointed import NO_LENSES, write_pointed
+from spt_des_likelihood.dataset.survey import Survey, assemble_survey
+from spt_des_likelihood.dataset.table import TableSource
 from spt_des_likelihood.dataset.table_files import read_table, write_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
@@ -42,22 +45,43 @@ def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, 
     """Write into an existing, empty `folder`. `cluster_columns` are added to the cluster table."""
     survey, clusters, profiles = dataset.survey, dataset.clusters, dataset.des_profiles
     manifest = survey.manifest.model_dump(mode="json", exclude_none=True)
-    if not manifest["blind"]:
-        del manifest["blind"]
 
     def table(name: str, columns: Mapping[str, Any]) -> str:
         write_table(folder / name, columns)
         return name
 
+    def programme_table(programme: str, key: str, columns: Mapping[str, Any]) -> str:
+        return table(f"{programme}_{key}.csv", columns)
+
     cuts = survey.richness_cuts
     cut_names = np.array([*cuts.names, ""])[survey.fields.richness_cut]
-    manifest["fields"] = table("fields.csv", survey.fields._asdict() | {"richness_cut": cut_names})
+    manifest["fields"] = table("fields.csv", _measured(survey.fields._asdict()) | {"richness_cut": cut_names})
     manifest.pop("richness_cuts", None)
     if cuts.names:
         curves = dict(zip(cuts.names, cuts.minimum, strict=True))
         manifest["richness_cuts"] = table("richness_cuts.csv", {"redshift": cuts.redshift} | curves)
     columns = _measured(clusters._asdict()) | {"field": survey.fields.name[clusters.field]}
     manifest["clusters"] = table("clusters.csv", {**columns, **(cluster_columns or {})})
+
+    manifest.pop("candidates", None)
+    if len((candidates := dataset.candidates).xi):
+        columns = candidates._asdict() | {"field": survey.fields.name[candidates.field]}
+        manifest["candidates"] = table("candidates.csv", columns)
+    for name, declared in manifest["pointed_lensing"].items():
+        for key in ("lenses", "profiles", "magnification"):
+            declared.pop(key, None)
+        write = partial(programme_table, name)
+        declared |= write_pointed(
+            write, survey.programmes[name], dataset.pointed.get(name, NO_LENSES), clusters.name
+        )
+    for name, declared in manifest["measurements"].items():
+        measured = dataset.measurements[name].table if name in dataset.measurements else None
+        columns = (
+            {each: measured.column(each) for each in measured.names}
+            if measured
+            else {"cluster": [], name: []}
+        )
+        declared["table"] = table(f"{name}_measurements.csv", columns)
 
     if survey.des_lensing and profiles:
         sources, lensing = survey.des_lensing.sources, manifest["des_lensing"]
@@ -75,7 +99,7 @@ def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, 
             lensing["calibration"] = "des_calibration.yaml"
             calibration = survey.des_lensing.calibration.model_dump(exclude_none=True)
             _write_yaml(folder / lensing["calibration"], calibration)
-    _write_yaml(folder / FILE_NAME, manifest)
+    _write_yaml(folder / FILE_NAME, {key: value for key, value in manifest.items() if value})
 
 
 def _measured(columns: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,42 @@
 """The keys of dataset.yaml."""
 
+import math
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
-from spt_des_likelihood.dataset.documents import AnyCase, Positive, Schema
+from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overdensity
+from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema
 
 FILE_NAME = "dataset.yaml"
 
 RichnessNoise = Literal["lognormal", "gaussian"]
 ClusterRedshift = Annotated[float, Field(ge=0.01, le=MAX_CLUSTER_REDSHIFT)]
+
+
+def _increasing(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] >= span[1]:
+        raise ValueError("it must be [lowest, highest]")
+    return span
+
+
+def _follow_up_name(name: str) -> str:
+    if not re.fullmatch("[a-z][a-z0-9]{0,30}", name) or name in ("des", "richness", "sz", "lensing"):
+        raise ValueError("use a name of letters and digits, other than des, richness, sz or lensing")
+    return name
+
+
+def _mass_definition(text: str) -> str:
+    if not re.fullmatch(r"[1-9]\d{0,5}[cm]", text):
+        raise ValueError("write an overdensity like 200c or 500c (critical) or 200m (mean)")
+    return text
+
+
+RedshiftRange = Annotated[tuple[ClusterRedshift, ClusterRedshift], AfterValidator(_increasing)]
+FollowUpName = Annotated[str, AfterValidator(_follow_up_name)]
 
 
 class DesLensingManifest(Schema):
@@ -20,6 +46,47 @@ class DesLensingManifest(Schema):
     photo_z: Annotated[Literal["dnf", "bpz"], AnyCase]
     inner_radius: Positive  #: Mpc/h in the fiducial cosmology
     calibration: str | None = None  #: a file that stands in for any of B Tables 2 to 4
+
+
+class Targets(Schema):
+    """Which of a mock's clusters are followed up: those of highest xi in a range of redshift."""
+
+    count: Annotated[int, Field(ge=0)]
+    redshift_range: RedshiftRange
+
+
+class PointedTargets(Targets):
+    radius_range: Annotated[tuple[Positive, Positive], AfterValidator(_increasing)]  #: Mpc/h, fiducial
+    annuli: Annotated[int, Field(ge=1, le=100)]
+    sources_per_arcmin2: Positive
+    shape_noise: Positive
+    #: Every lens gets these columns.
+    bias: Positive
+    bias_error: NonNegative
+    scatter: Positive
+    scatter_error: NonNegative
+    structure_noise: NonNegative
+    structure_noise_error: NonNegative = 0.0
+
+
+class MeasurementTargets(Targets):
+    relative_error: Positive
+
+
+class ProgrammeManifest(Schema):
+    """Pointed lensing. A survey description for mocks has no `lenses` or `profiles`."""
+
+    concentration: Annotated[str, AnyCase]
+    lenses: str | None = None
+    profiles: str | None = None
+    source_redshifts: str
+    magnification: str | None = None
+    targets: PointedTargets | None = None
+
+
+class MeasurementManifest(Schema):
+    table: str | None = None  #: a survey description for mocks has none
+    targets: MeasurementTargets | None = None
 
 
 class MockRecord(Schema):
@@ -33,25 +100,38 @@ class MockRecord(Schema):
 
 class Manifest(Schema):
     format: Literal[1]
-    mass_definition: Annotated[Literal["200c"], AnyCase]
-    redshift_range: tuple[ClusterRedshift, ClusterRedshift]
+    mass_definition: Annotated[str, AnyCase, AfterValidator(_mass_definition)]
+    redshift_range: RedshiftRange
+    xi_max: Annotated[float, Field(gt=3, le=500)] | None = None
     zeta_min: Annotated[float, Field(ge=0.3)]  #: below that, the quadrature's orders are too low
     richness_noise: Annotated[RichnessNoise, AnyCase] = "lognormal"
     wise_redshift: Positive | None = None
     fields: str
     richness_cuts: str | None = None
     clusters: str | None = None  #: a survey description for mocks has none
+    candidates: str | None = None
     des_lensing: DesLensingManifest | None = None
+    pointed_lensing: dict[FollowUpName, ProgrammeManifest] = Field(default_factory=dict)
+    measurements: dict[FollowUpName, MeasurementManifest] = Field(default_factory=dict)
     blind: bool = False
     mock: MockRecord | None = None
 
     @model_validator(mode="after")
-    def _range_increases(self) -> Self:
-        if self.redshift_range[0] >= self.redshift_range[1]:
-            raise ValueError("'redshift_range' must be [lowest, highest]")
+    def _parts_agree(self) -> Self:
+        lowest = self.redshift_range[0]
+        ln_rate = background(FIDUCIAL).at([lowest])[1][0]
+        ln_highest = self.overdensity.ln_over_mean(FIDUCIAL.omega_m, math.log1p(lowest), ln_rate)
+        if self.overdensity.value < 200 or ln_highest > TINKER_PARAMETERS.x[-1] + 1e-9:
+            raise ValueError(
+                f"'mass_definition' is {self.mass_definition}, but the mass function holds only for 200 to "
+                "3200 times the mean density; use one that stays inside that over the redshift_range"
+            )
+        if self.pointed_lensing and not self.overdensity.is_critical:
+            raise ValueError("'pointed_lensing' needs a 'mass_definition' such as 200c or 500c")
+        if twice := self.pointed_lensing.keys() & self.measurements.keys():
+            raise ValueError(f"'{min(twice)}' is among the 'measurements' too; rename the lensing programme")
         return self
 
     @property
-    def overdensity(self) -> float:
-        """Relative to the critical density."""
-        return float(self.mass_definition.removesuffix("c"))
+    def overdensity(self) -> Overdensity:
+        return Overdensity(float(self.mass_definition[:-1]), self.mass_definition.endswith("c"))

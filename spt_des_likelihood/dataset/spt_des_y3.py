@@ -1,5 +1,6 @@
 """Convert the SPT collaboration's files for the SPT x DES Y3 analysis into a dataset."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import h5py
 import numpy as np
 
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
+from spt_des_likelihood.dataset.folder import read_survey
 from spt_des_likelihood.dataset.manifest import DesLensingManifest, Manifest
+from spt_des_likelihood.dataset.spt_hst import find_hst_shear, hst_tables
 from spt_des_likelihood.dataset.table import Table
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
@@ -21,7 +24,7 @@ _SOURCE_BINS = (2, 3, 4)  # B Sec. IV.1 discards the first
 
 
 def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
-    """Read the four files that the likelihood needs from the folder `source`."""
+    """Read the four files that the likelihood needs from the folder `source`, and any HST shear."""
     names = (_CATALOGUE, _FIELDS, _RICHNESS_CUTS, _SHEAR)
     if missing := [name for name in names if not (source / name).is_file()]:
         raise InputError(f"{source} lacks {', '.join(missing)}; ask the SPT collaboration for these files")
@@ -33,6 +36,19 @@ def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
         "profiles": profiles,
         "sources": source_redshifts,
     }
+    programmes, notes = {}, [f"There is no HST shear file in {source}, so the dataset has DES lensing alone"]
+    if path := find_hst_shear(source):
+        clusters = tables["clusters"]
+        hst, outside = hst_tables(
+            path, dict(zip(clusters.text("name").tolist(), clusters.numbers("redshift"), strict=True))
+        )
+        tables |= {f"hst {key}": table for key, table in hst.items()}
+        built_in = read_survey().manifest.pointed_lensing["hst"]
+        programmes["hst"] = built_in.model_copy(update={key: f"hst {key}" for key in hst})
+        notes = [
+            f"HST shear is from {path.name}",
+            *(f"{name} has HST shear, but is not in the sample" for name in outside),
+        ]
     manifest = Manifest(
         format=1,
         mass_definition="200c",
@@ -46,9 +62,11 @@ def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
         des_lensing=DesLensingManifest(
             profiles="profiles", source_redshifts="sources", center="optical", photo_z="dnf", inner_radius=0.5
         ),
+        pointed_lensing=programmes,
         blind=blind,
     )
-    return assemble_dataset(manifest, source, lambda name, _: tables[name])
+    dataset = assemble_dataset(manifest, source, lambda name, _: tables[name])
+    return replace(dataset, notes=dataset.notes + notes)
 
 
 def _fields(path: Path) -> Table:

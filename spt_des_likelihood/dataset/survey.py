@@ -1,24 +1,24 @@
 """What a survey is before any cluster is found: its fields, selection and source galaxies."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
 from spt_des_likelihood.dataset.calibration import LensingCalibration, read_calibration
+from spt_des_likelihood.dataset.documents import read_yaml
 from spt_des_likelihood.dataset.manifest import Manifest
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.pointed import Programme, read_programme
+from spt_des_likelihood.dataset.table import Table, TableSource
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
-#: Takes a table's file name and a column that it must have.
-TableSource = Callable[[str, str], Table]
-
 MAX_XI = 1000.0
+#: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
+ROUNDING = 1e-6
 
 
 class Fields(NamedTuple):
@@ -31,6 +31,9 @@ class Fields(NamedTuple):
     redshift_slope_offset: Floats  #: B Eq. 43
     xi_min: Floats
     richness_cut: Integers  #: a row of `RichnessCuts.minimum`, or -1
+    #: Of `model.sz.ln_false_rate`; NaN where they are not given.
+    false_alpha: Floats
+    false_beta: Floats
 
 
 class RichnessCuts(NamedTuple):
@@ -67,16 +70,53 @@ class Survey:
     fields: Fields
     richness_cuts: RichnessCuts
     des_lensing: LensingSurvey | None
+    programmes: dict[str, Programme]  #: of pointed lensing
+
+    def changed(self, **keys: Any) -> "Survey":
+        """The same survey with these keys of its manifest replaced."""
+        return replace(self, manifest=self.manifest.model_copy(update=keys))
+
+    def with_targets_scaled(self, factor: float) -> "Survey":
+        """The survey whose mocks follow up `factor` times as many clusters."""
+
+        def scaled(declared: Any) -> Any:
+            if not (targets := declared.targets):
+                return declared
+            count = {"count": round(factor * targets.count)}
+            return declared.model_copy(update={"targets": targets.model_copy(update=count)})
+
+        kinds = ("pointed_lensing", "measurements")
+        return self.changed(
+            **{
+                kind: {name: scaled(each) for name, each in getattr(self.manifest, kind).items()}
+                for kind in kinds
+            }
+        )
 
     def without_lensing(self) -> "Survey":
-        return replace(
-            self, des_lensing=None, manifest=self.manifest.model_copy(update={"des_lensing": None})
+        """The survey whose mocks have only xi and richness."""
+        return replace(self.with_targets_scaled(0).changed(des_lensing=None), des_lensing=None)
+
+    def selected_xi(self, table: Table, field: Integers) -> Floats:
+        """The column 'xi' of detections in these fields, once it has passed their cuts."""
+        xi = table.numbers("xi", within=(0, (self.manifest.xi_max or MAX_XI / 2) * (1 + ROUNDING)))
+        self.require_above_cut(table, "xi", xi, self.fields.xi_min[field], field)
+        return xi
+
+    def require_above_cut(
+        self, table: Table, name: str, values: Floats, cut: Floats, field: Integers
+    ) -> None:
+        table.require(
+            ~(values < cut * (1 - ROUNDING)),
+            lambda row: (
+                f"'{name}' is {values[row]:g}, below the cut of {cut[row]:g} in the field "
+                f"'{self.fields.name[field[row]]}'; remove the cluster or change the cut"
+            ),
         )
 
     def with_richness_noise(self, name: str | None) -> "Survey":
         """The same survey with this noise model, if one is named."""
-        update = {"richness_noise": name or self.manifest.richness_noise}
-        return replace(self, manifest=self.manifest.model_copy(update=update))
+        return self.changed(richness_noise=name or self.manifest.richness_noise)
 
 
 def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Survey:
@@ -90,9 +130,20 @@ def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource
         field_table.column("richness_cut")
     lensing = None
     if declared := manifest.des_lensing:
+        own = read_yaml(manifest_path.parent / declared.calibration) if declared.calibration else {}
+        if manifest.mass_definition != "200c" and "mass_bias" not in own:
+            raise InputError(
+                f"{manifest_path}: the published DES calibration is for M200c; use 'mass_definition: 200c', "
+                "or give your own 'mass_bias' in a 'calibration' file"
+            )
         sources = _source_redshifts(tables(declared.source_redshifts, "redshift"))
         lensing = LensingSurvey(sources, read_calibration(declared, manifest_path), declared.inner_radius)
-    return Survey(manifest, _fields(field_table, cuts), cuts, lensing)
+    programmes = {name: read_programme(each, tables) for name, each in manifest.pointed_lensing.items()}
+    fields = _fields(field_table, cuts)
+    field_table.require(
+        fields.xi_min < (manifest.xi_max or MAX_XI), "'xi_min' is not below the dataset's xi_max"
+    )
+    return Survey(manifest, fields, cuts, lensing, programmes)
 
 
 def _fields(table: Table, cuts: RichnessCuts) -> Fields:
@@ -106,6 +157,8 @@ def _fields(table: Table, cuts: RichnessCuts) -> Fields:
         redshift_slope_offset=table.numbers("redshift_slope_offset", within=(-5, 5)),
         xi_min=table.numbers("xi_min", within=(3, MAX_XI / 10)),
         richness_cut=table.references("richness_cut", cuts.names, "richness cut", optional=True),
+        false_alpha=table.numbers("false_alpha", within=(0, 1e6), optional=True),
+        false_beta=table.numbers("false_beta", above=0, within=(0, 100), optional=True),
     )
 
 
@@ -137,6 +190,5 @@ def _sorted_redshifts(table: Table) -> tuple[Floats, Integers]:
     if not len(table):
         raise InputError(f"{table.source}: the table has no rows")
     redshift = table.numbers("redshift", within=(0, MAX_SOURCE_REDSHIFT))
-    unique, order = np.unique(redshift, return_index=True)
-    table.require(np.isin(np.arange(len(table)), order), "this redshift is in an earlier row; keep one")
-    return unique, order
+    order = table.require_distinct([redshift], "this redshift is in an earlier row; keep one")
+    return redshift[order], order

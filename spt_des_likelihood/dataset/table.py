@@ -53,6 +53,16 @@ class Table:
             + (f" ({others} more like it)" if others else "")
         )
 
+    def require_distinct(self, keys: Sequence[Any], problem: str) -> Integers:
+        """Refuse a row that repeats an earlier one in all `keys`. Returns the rows, sorted by them."""
+        order = np.unique(np.transpose(keys), axis=0, return_index=True)[1]
+        self.require(np.isin(np.arange(len(self)), order), problem)
+        return order
+
+    def select(self, rows: Mask) -> "Table":
+        lines = np.array(self._lines)[rows].tolist() if self._lines else None
+        return Table(self.source, self.names, [np.asanyarray(each)[rows] for each in self._columns], lines)
+
     def text(self, name: str, *, optional: bool = False) -> Strings:
         """A column of text. An empty cell, or an absent column, is '' if `optional`."""
         if optional and self._lacks(name):
@@ -173,3 +183,7 @@ class Table:
             raise InputError(
                 f"{self.source}: the column '{name}' is in {given}; it must be {expected}"
             ) from None
+
+
+#: Takes a table's file name and a column that it must have.
+TableSource = Callable[[str, str], Table]

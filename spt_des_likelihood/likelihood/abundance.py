@@ -15,7 +15,9 @@ from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
 from spt_des_likelihood.likelihood.observables.richness import Richness
 from spt_des_likelihood.likelihood.observables.sz import Detection
 from spt_des_likelihood.likelihood.parameters import needed_sections
+from spt_des_likelihood.likelihood.redshifts import photometric_rule, unconfirmed_rule
 from spt_des_likelihood.model.population import Parameters, Sightlines
+from spt_des_likelihood.model.sz import ln_false_rate
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
@@ -27,19 +29,23 @@ def selected_density(
     *,
     accuracy: float,
     counts: CountRule | None = None,
+    catalogued: Floats | None = None,
 ) -> ClusterDensity:
     """ln d2N / (dxi dz dOmega) with the richness cut applied (B Eq. 58), at each (field, redshift, xi).
 
-    The nodes of `counts` follow, where the result is integrated over xi as well.
+    The nodes of `counts` follow, where the result is integrated over xi as well. The richness is
+    selected at the `catalogued` redshifts, if those differ from the true ones.
     """
     where = Sightlines.through(survey.fields, field, redshift)
-    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
+    catalogued = redshift if catalogued is None else catalogued
+    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], catalogued)
     detection = partial(Detection, zeta_min=survey.manifest.zeta_min)
     detections = [detection(np.arange(len(xi)), where, xi)]
     if counts is not None:
         where, cut = (Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min))
         detections.append(detection(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True))
-    richness = Richness(np.flatnonzero(cut), where.redshift, cut, survey.manifest, above=True)
+        catalogued = np.append(catalogued, counts.sightlines.redshift)
+    richness = Richness(np.flatnonzero(cut), catalogued, cut, survey.manifest, above=True)
     return ClusterDensity(where.redshift, [*detections, richness], partial(Quadrature, accuracy=accuracy))
 
 
@@ -47,7 +53,9 @@ class AbundanceResult(NamedTuple):
     ln_likelihood: float
     expected_count: float
     field_counts: Floats
-    ln_rates: Floats  #: each cluster's ln d2N / (dxi dz), for its whole field
+    ln_rates: Floats  #: each cluster's ln d2N / (dxi dz) at its catalogued redshift, for its whole field
+    cluster_terms: Floats  #: the same, over any error in that redshift
+    candidate_terms: Floats  #: each unconfirmed candidate's ln dN / dxi
 
 
 class Abundance:
@@ -58,17 +66,43 @@ class Abundance:
         # The error in ln L is that of the expected count, so a larger sample needs a finer rule.
         rule = count_rule(survey, accuracy * (1 + 0.4 * math.log10(max(len(clusters.xi) / 1500, 1))))
         self._count_weights = rule.weights
-        self._ln_area = np.log(survey.fields.area_deg2[clusters.field])
+        self._photometric, self._unconfirmed = (
+            photometric_rule(dataset, accuracy),
+            unconfirmed_rule(dataset, accuracy),
+        )
+        candidates = dataset.candidates
+        self._ln_false_rates = ln_false_rate(survey.fields, candidates.field, candidates.xi)
+
+        # The sightlines are the clusters, then the nodes of each rule.
+        blurred, hidden = self._photometric.row_of_node, self._unconfirmed.row_of_node
+        field = np.r_[clusters.field, clusters.field[blurred], candidates.field[hidden]]
+        self._ends = np.cumsum([len(clusters.xi), len(blurred), len(hidden)])
+        self._ln_area = np.log(survey.fields.area_deg2[field])
         self._density = selected_density(
-            survey, clusters.field, clusters.redshift, clusters.xi, accuracy=accuracy, counts=rule
+            survey,
+            field,
+            np.r_[clusters.redshift, self._photometric.redshift, self._unconfirmed.redshift],
+            np.r_[clusters.xi, clusters.xi[blurred], candidates.xi[hidden]],
+            accuracy=accuracy,
+            counts=rule,
+            catalogued=np.r_[clusters.redshift, clusters.redshift[blurred], self._unconfirmed.redshift],
         )
 
     def __call__(self, parameters: Parameters, universe: Universe) -> AbundanceResult:
-        ln_density, clusters = self._density(parameters, universe), len(self._ln_area)
-        ln_rates = ln_density[:clusters] + self._ln_area
-        field_counts = np.maximum(self._count_weights @ np.exp(ln_density[clusters:]), 0.0)
+        ln_density, (clusters, blurred, hidden) = self._density(parameters, universe), self._ends
+        ln_rates = ln_density[:hidden] + self._ln_area
+        cluster_terms, candidate_terms = ln_rates[:clusters].copy(), self._ln_false_rates.copy()
+        if blurred > clusters:
+            cluster_terms[self._photometric.rows] = self._photometric.ln_integrals(ln_rates[clusters:blurred])
+        if hidden > blurred:
+            rows, distant = self._unconfirmed.rows, self._unconfirmed.ln_integrals(ln_rates[blurred:])
+            candidate_terms[rows] = np.logaddexp(candidate_terms[rows], distant)
+        field_counts = np.maximum(self._count_weights @ np.exp(ln_density[hidden:]), 0.0)
         expected_count = float(field_counts.sum())
-        return AbundanceResult(float(ln_rates.sum()) - expected_count, expected_count, field_counts, ln_rates)
+        total = float(cluster_terms.sum() + candidate_terms.sum()) - expected_count
+        return AbundanceResult(
+            total, expected_count, field_counts, ln_rates[:clusters], cluster_terms, candidate_terms
+        )
 
 
 class RateGrids:

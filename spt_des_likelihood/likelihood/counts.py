@@ -39,7 +39,10 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
 
     sightlines, xi_min, richness_min, rows, columns, weights = [], [], [], [], [], []
     count = 0
-    for (name, slope_offset, xi, cut), members in families.items():
+    # An upper cut in xi takes away the clusters above it.
+    upper = [(survey.manifest.xi_max, -1)] if survey.manifest.xi_max else []
+    terms = [(key, members, each) for key, members in families.items() for each in [(key[2], 1), *upper]]
+    for (name, slope_offset, _, cut), members, (xi, sign) in terms:
         redshift, richness, redshift_weight = _redshift_rule(survey, cut, accuracy)
         gamma, depth_weight = _depth_rule(fields.gamma[members], accuracy)
         size = len(gamma) * len(redshift)
@@ -55,7 +58,9 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         richness_min.append(np.tile(richness, len(gamma)))
         rows.append(np.repeat(members, size))
         columns.append(np.tile(count + np.arange(size), len(members)))
-        weights.append(np.kron(fields.area_deg2[members, None] * depth_weight, redshift_weight).ravel())
+        weights.append(
+            np.kron(sign * fields.area_deg2[members, None] * depth_weight, redshift_weight).ravel()
+        )
         count += size
     matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns))))
     return CountRule(

@@ -23,7 +23,8 @@ class ClusterDensity:
     ) -> None:
         self._observables = [observable for observable in observables if len(observable.sightlines)]
         self._to_sightlines = RedshiftInterpolator(redshift)
-        self._integrate = integrator(Layout(len(redshift), self._observables))
+        layout = Layout(len(redshift), self._observables)
+        self._integrate, self._latents = integrator(layout), layout.latents
 
     def __call__(
         self, parameters: Parameters, universe: Universe, lensing_curves: Mapping[str, Floats] | None = None
@@ -33,7 +34,9 @@ class ClusterDensity:
             np.concatenate([geometry, MASS_GRID.to_coefficients @ universe.ln_mass_function])
         )
         distance, ln_expansion_rate, mass_function = table[0], table[1], table[2:]
-        state = State(parameters, universe.background, ln_expansion_rate, lensing_curves or {})
+        state = State(parameters, universe.background, distance, ln_expansion_rate, lensing_curves or {})
         evaluated = [observable.evaluate(state) for observable in self._observables]
-        ln_integral = self._integrate(Terms.of(mass_function, evaluated, correlation_matrix(parameters)))
+        ln_integral = self._integrate(
+            Terms.of(mass_function, evaluated, correlation_matrix(parameters, self._latents))
+        )
         return ln_integral + ln_volume_element(distance, ln_expansion_rate)

@@ -4,7 +4,6 @@ from collections import Counter
 from os import PathLike
 from typing import Any, NamedTuple
 
-from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.catalogue import Dataset
@@ -12,11 +11,10 @@ from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import Abundance
+from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
-from spt_des_likelihood.likelihood.observables import des_shear
 from spt_des_likelihood.likelihood.parameters import checked
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -32,6 +30,7 @@ class Evaluation(NamedTuple):
     field_counts: Floats
     cluster_abundance: Floats  #: ln d2N / (dxi dz)
     cluster_mass_calibration: Floats
+    candidate_abundance: Floats  #: ln dN / dxi, for each unconfirmed candidate
 
     @property
     def ln_likelihood(self) -> float:
@@ -49,17 +48,12 @@ class ClusterLikelihood:
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
         self.cosmology = CosmologySolver(settings.power)
-        self.shear = (
-            ShearLikelihood(dataset, accuracy=settings.accuracy) if settings.uses_des_shear(dataset) else None
-        )
+        self.lensing = LensingCurves(dataset, settings.follow_up_in(dataset), accuracy=settings.accuracy)
         self._abundance = Abundance(dataset, accuracy=settings.accuracy)
-        self._mass_calibration = MassCalibration(dataset, settings, self.shear)
+        self._mass_calibration = MassCalibration(dataset, settings, self.lensing)
 
     def checked(self, values: Parameters) -> Parameters:
         return checked(values, self.dataset.survey, self._mass_calibration.sections)
-
-    def lensing_curves(self, background: Background) -> dict[str, Floats]:
-        return {des_shear.NAME: self.shear(background)} if self.shear else {}
 
     def __call__(self, values: Parameters) -> Evaluation:
         """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
@@ -67,7 +61,7 @@ class ClusterLikelihood:
         solution = self.cosmology(parameters[COSMOLOGY])
         universe = solution.universe(self.dataset.survey.manifest.overdensity)
         abundance = self._abundance(parameters, universe)
-        curves = self.lensing_curves(solution.background)
+        curves = self.lensing(parameters, solution.background)
         calibration = self._mass_calibration(parameters, universe, curves, abundance.ln_rates)
         return Evaluation(
             abundance=abundance.ln_likelihood,
@@ -76,8 +70,9 @@ class ClusterLikelihood:
             sigma_8=solution.variance.sigma_8,
             s_8=solution.s_8,
             field_counts=abundance.field_counts,
-            cluster_abundance=abundance.ln_rates,
+            cluster_abundance=abundance.cluster_terms,
             cluster_mass_calibration=calibration,
+            candidate_abundance=abundance.candidate_terms,
         )
 
     def ln_likelihood(self, values: Parameters) -> float:

@@ -6,30 +6,39 @@ from functools import partial
 import numpy as np
 
 from spt_des_likelihood.cosmology.solver import Universe
-from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import selected_density
 from spt_des_likelihood.likelihood.density import ClusterDensity
 from spt_des_likelihood.likelihood.integrators.monte_carlo import MonteCarlo
 from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
+from spt_des_likelihood.likelihood.lensing import LensingCurves
+from spt_des_likelihood.likelihood.measurements import kind_of
 from spt_des_likelihood.likelihood.observable import Observable
-from spt_des_likelihood.likelihood.observables.des_shear import DesShear
 from spt_des_likelihood.likelihood.observables.richness import Richness
+from spt_des_likelihood.likelihood.observables.shear import DesShear, PointedShear
 from spt_des_likelihood.likelihood.observables.sz import Detection
 from spt_des_likelihood.likelihood.parameters import needed_sections
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model.population import Parameters, Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
-def follow_up_of(dataset: Dataset, settings: Settings, shear: ShearLikelihood | None) -> list[Observable]:
-    """The measurements, other than SZ, that an analysis uses. The sightlines are the catalogue's rows."""
+def follow_up_of(dataset: Dataset, settings: Settings, lensing: LensingCurves | None) -> list[Observable]:
+    """The measurements, other than SZ, that an analysis uses. The sightlines are the catalogue's rows.
+
+    Without `lensing` there is no shear. Pointed shear comes before DES's, and so takes its place.
+    """
     survey, clusters = dataset.survey, dataset.clusters
-    measured = np.flatnonzero(np.isfinite(clusters.richness) & settings.uses("richness"))
+    measured = np.flatnonzero(np.isfinite(clusters.richness) & settings.uses(RICHNESS))
     follow_up: list[Observable] = [Richness(measured, clusters.redshift, clusters.richness, survey.manifest)]
-    if shear and survey.des_lensing:
-        follow_up.append(DesShear(shear, survey.des_lensing.calibration.mass_bias, clusters.redshift))
+    for name, (rows, table) in dataset.measurements.items():
+        if settings.uses(name):
+            follow_up.append(kind_of(name)(rows, table, clusters, survey.manifest))
+    if lensing and (programmes := [each for each in lensing.pointed if settings.uses(each.programme)]):
+        follow_up.append(PointedShear(programmes))
+    if lensing and lensing.des and survey.des_lensing and settings.uses(DES):
+        follow_up.append(DesShear(lensing.des, survey.des_lensing.calibration.mass_bias, clusters.redshift))
     return follow_up
 
 
@@ -55,14 +64,16 @@ def joint_density(
 
 
 class MassCalibration:
-    """ln P(richness, g_t | xi, z, selected) for each cluster, B Eq. 56. It is 0 without either."""
+    """ln P(follow-up data | xi, z, selected) for each cluster, B Eq. 56. It is 0 without any."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, shear: ShearLikelihood | None) -> None:
+    def __init__(self, dataset: Dataset, settings: Settings, lensing: LensingCurves) -> None:
         survey, clusters = dataset.survey, dataset.clusters
-        follow_up = follow_up_of(dataset, settings, shear)
+        follow_up = follow_up_of(dataset, settings, lensing)
         with_richness = clusters.redshift[follow_up[0].sightlines]
         #: The scaling relations that must be among the parameters.
-        self.sections = needed_sections(survey, richness_redshifts=with_richness, des_shear=bool(shear))
+        self.sections = needed_sections(
+            survey, richness_redshifts=with_richness, follow_up=settings.follow_up_in(dataset)
+        )
         self._followed = np.unique(np.concatenate([observable.sightlines for observable in follow_up]))
         self._joint = (
             joint_density(dataset, settings, follow_up, self._followed) if len(self._followed) else None

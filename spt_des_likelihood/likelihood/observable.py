@@ -14,7 +14,8 @@ class State(NamedTuple):
 
     parameters: Parameters
     background: Background
-    ln_expansion_rate: Floats  #: ln E(z) for each sightline of the integral
+    distance: Floats  #: D_M in Mpc/h for each sightline of the integral
+    ln_expansion_rate: Floats  #: ln E(z) for each
     lensing_curves: Mapping[str, Floats]  #: by follow-up name, from the lensing model
 
 
@@ -24,9 +25,9 @@ class Observable(ABC):
     Arrays have one column for each of `sightlines`.
     """
 
-    #: Which of `model.population.LATENTS` x is. A sightline has each at most once.
+    #: The name of x. Of two observables with the same latent, a sightline keeps the earlier.
     latent: str
-    #: A sightline has at most one observable for which this is true.
+    #: Whether it may. A sightline has at most one such observable, which is integrated innermost.
     scatter_depends_on_mass = False
     #: The sightlines of the integral that have this measurement.
     sightlines: Integers

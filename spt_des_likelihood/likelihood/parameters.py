@@ -3,16 +3,19 @@
 import difflib
 import math
 from collections.abc import Collection, Mapping
+from itertools import combinations
 
 import numpy as np
 
 from spt_des_likelihood.cosmology import parameters as cosmology
+from spt_des_likelihood.dataset.catalogue import DES
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
-from spt_des_likelihood.model import lensing_mass, richness, sz
+from spt_des_likelihood.likelihood.measurements import kind_of, measurement_kinds
+from spt_des_likelihood.model import lensing_mass, pointed_shear, richness, sz
 from spt_des_likelihood.model.population import (
-    CORRELATION_PARAMETERS,
     CORRELATION_SECTION,
+    LATENTS,
     POWER_LAW_PARAMETERS,
     Parameters,
     correlation_matrix,
@@ -26,11 +29,16 @@ _COMPLETE_SECTIONS = {
     richness.SECTION: POWER_LAW_PARAMETERS,
     richness.WISE_SECTION: POWER_LAW_PARAMETERS,
     lensing_mass.SECTION: lensing_mass.PARAMETERS,
+    **{kind.section: kind.parameters for kind in measurement_kinds().values()},
 }
+#: A lensing programme's `structure_noise` may be left at 0, as few give an error on that.
+_NEEDED_OF_PROGRAMME = ("bias", "scatter")
+_CORRELATIONS = tuple(f"{a}_{b}" for a, b in combinations((*LATENTS, *sorted(measurement_kinds())), 2))
 #: Their parameters default to a depth of 1 and no correlation.
 OPTIONAL_SECTIONS = (sz.DEPTH_SECTION, CORRELATION_SECTION)
-#: So that one values file serves for any part of the SPT footprint.
+#: So that one values file serves for any part of the SPT data.
 _SPT_SURVEYS = ("sz", "ecs", "500d")
+_SPT_PROGRAMMES = ("hst", "megacam")
 #: Names of the standard library that may be given, but only in the range that is assumed here.
 _ASSUMED = {"nnu": (cosmology.N_EFF, 3.046), "num_massive_neutrinos": (0, 1)}
 _WITHOUT_EFFECT = ("tau",)
@@ -43,20 +51,30 @@ def known_parameters(survey: Survey) -> dict[str, Collection[str]]:
     return {
         cosmology.SECTION: (*cosmology.NAMES, *_ASSUMED, *_WITHOUT_EFFECT),
         sz.DEPTH_SECTION: (*surveys, *absent),
-        CORRELATION_SECTION: CORRELATION_PARAMETERS,
+        CORRELATION_SECTION: _CORRELATIONS,
+        **{
+            pointed_shear.section_of(name): pointed_shear.PARAMETERS
+            for name in (*_SPT_PROGRAMMES, *survey.programmes)
+        },
         **_COMPLETE_SECTIONS,
     }
 
 
 def needed_sections(
-    survey: Survey, *, richness_redshifts: Floats | None = None, des_shear: bool = False
+    survey: Survey, *, richness_redshifts: Floats | None = None, follow_up: Collection[str] = ()
 ) -> list[str]:
-    """The relations that the selection needs, and those of richnesses measured at these redshifts."""
+    """Those of the selection, of richnesses measured at these redshifts, and of the other `follow_up`.
+
+    A mock's lensing programmes need none, as their calibration is exact unless its truth says otherwise.
+    """
     redshifts = np.empty(0) if richness_redshifts is None else richness_redshifts
     if np.any(survey.fields.richness_cut >= 0):
         redshifts = np.append(redshifts, survey.manifest.redshift_range)
     relation = richness.RichnessRelation(redshifts, survey.manifest.wise_redshift)
-    return [sz.SECTION, *relation.sections, *[lensing_mass.SECTION] * des_shear]
+    manifest = survey.manifest
+    sections = {DES: lensing_mass.SECTION} | {name: kind_of(name).section for name in manifest.measurements}
+    sections |= {name: pointed_shear.section_of(name) for name in survey.programmes if not manifest.mock}
+    return [sz.SECTION, *relation.sections, *(sections[name] for name in follow_up if name in sections)]
 
 
 def check_names(given: Mapping[str, Collection[str]], survey: Survey, *, shared: bool = False) -> None:
@@ -87,7 +105,8 @@ def check_complete(given: Mapping[str, Collection[str]], sections: Collection[st
     """Refuse values that lack the cosmology or any name in `sections`."""
     cosmology.check_spellings(given.get(cosmology.SECTION, ()))
     for section in sections:
-        if missing := [name for name in _COMPLETE_SECTIONS[section] if name not in given.get(section, ())]:
+        needed = _COMPLETE_SECTIONS.get(section, _NEEDED_OF_PROGRAMME)
+        if missing := [name for name in needed if name not in given.get(section, ())]:
             raise InputError(f"[{section}] lacks {', '.join(missing)}; this dataset needs them")
 
 
@@ -111,7 +130,7 @@ def check_values(parameters: Parameters) -> None:
 def check_possible(highest: Parameters, *, with_correlations: bool) -> None:
     """Refuse a prior, given by its upper limits, in which every point would be rejected."""
     try:
-        for section in highest.keys() & {sz.SECTION, richness.SECTION, richness.WISE_SECTION}:
+        for section in highest.keys() & _COMPLETE_SECTIONS.keys() - {lensing_mass.SECTION}:
             if "scatter" in highest[section]:
                 ln_scatter(highest, section)
         sz.ln_depths(highest, list(highest.get(sz.DEPTH_SECTION, ())))

@@ -8,9 +8,7 @@ from pydantic import BeforeValidator, Field
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import AnyCase, Schema
 from spt_des_likelihood.dataset.manifest import FILE_NAME, RichnessNoise
-from spt_des_likelihood.errors import InputError
-
-FollowUp = Literal["richness", "des"]
+from spt_des_likelihood.errors import InputError, suggestion
 
 
 def _words(value: Any) -> Any:
@@ -28,14 +26,14 @@ class Settings(Schema):
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     #: The measurements in the mass calibration; by default all that the dataset has.
     follow_up: Annotated[
-        Annotated[tuple[FollowUp, ...], Field(min_length=1)] | None, BeforeValidator(_words)
+        Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, BeforeValidator(_words)
     ] = None
 
-    def uses(self, name: FollowUp) -> bool:
+    def uses(self, name: str) -> bool:
         return self.follow_up is None or name in self.follow_up
 
-    def uses_des_shear(self, dataset: Dataset) -> bool:
-        return self.uses("des") and "des" in dataset.follow_up
+    def follow_up_in(self, dataset: Dataset) -> list[str]:
+        return list(filter(self.uses, dataset.followed))
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
@@ -45,5 +43,8 @@ class Settings(Schema):
                 "To see true values, import the data with --no-blind"
             )
         if absent := set(self.follow_up or ()) - dataset.follow_up:
-            raise InputError(f"follow_up names '{min(absent)}', but the dataset has no such measurement")
+            raise InputError(
+                f"follow_up names '{min(absent)}', but the dataset has no such measurement; "
+                f"{suggestion(min(absent), dataset.followed)}"
+            )
         return replace(dataset, survey=dataset.survey.with_richness_noise(self.richness_noise))

@@ -1,8 +1,4 @@
-"""The likelihood of each DES shear profile (B Eq. 57), as a curve in the lensing mass.
-
-The curve depends on cosmology alone. It is a polynomial in `_compressed` mass, from no mass at
-all up to a ceiling that the data rule out.
-"""
+"""The likelihood of each DES shear profile (B Eq. 57), as a curve in the lensing mass."""
 
 import math
 from typing import NamedTuple
@@ -12,6 +8,14 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.curves import (
+    CEILING,
+    END_SLOPE,
+    MAX_TERMS,
+    POLYNOMIAL,
+    CurveGrid,
+    find_ceilings,
+)
 from spt_des_likelihood.model.des_shear import (
     DesShearModel,
     mean_reduced_shear,
@@ -19,7 +23,7 @@ from spt_des_likelihood.model.des_shear import (
     surface_densities,
 )
 from spt_des_likelihood.model.nfw import Radius
-from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Mask, Real
 from spt_des_likelihood.numerics.jit import formula, kernel
 from spt_des_likelihood.numerics.lanes import (
     as_lanes,
@@ -30,31 +34,9 @@ from spt_des_likelihood.numerics.lanes import (
     scatter,
 )
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
-from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 
-#: The rows of a table of curves: the ceiling in ln(M_WL / PIVOT_MASS), the slope there, and the polynomial.
-_CEILING, _END_SLOPE, _POLYNOMIAL = range(3)
-#: This far below the ceiling in ln M_WL, there is no shear.
-_SPAN = 28.0
 #: The ceiling stays below this convergence, as the pole of the reduced shear at 1 would spoil the fit.
 _MAX_CONVERGENCE = 0.7
-
-
-@formula
-def _compressed(below_ceiling: Real) -> Real:
-    """Runs from 0 to 1 much as the cube root of the mass does, but needs no exponential."""
-    base = np.maximum(1 - below_ceiling * (1 / _SPAN), 0.0)
-    fourth = (base * base) * (base * base)
-    return fourth * fourth
-
-
-@formula
-def ln_shear_likelihood(ln_mass: Real, curve: Real) -> Real:
-    """ln P(g_t | M_WL) for ln_mass = ln(M_WL / PIVOT_MASS). Past the ceiling it falls as chi^2 would."""
-    compressed = _compressed(curve[_CEILING] - ln_mass)
-    inside = np.minimum(compressed, 1.0)
-    beyond = compressed - inside
-    return horner(2 * inside - 1, curve[_POLYNOMIAL:]) + curve[_END_SLOPE] * beyond * (1 + 1.5 * beyond)
 
 
 class _Annuli(NamedTuple):
@@ -81,7 +63,12 @@ class ShearLikelihood:
         self._model = model = DesShearModel(lensing, dataset.clusters, profiles)
         self.lenses = model.lenses
         lens, error = model.lens_of_annulus, profiles.g_t_error
-        ceiling, self.signal_to_noise = _ceilings(model, profiles.g_t, error)
+
+        def predict(ln_mass: Floats) -> tuple[Floats, Mask]:
+            predicted, convergence = model.predict(background(FIDUCIAL), ln_mass)
+            return predicted, convergence > _MAX_CONVERGENCE
+
+        ceiling, self.signal_to_noise = find_ceilings(predict, lens, profiles.g_t, error)
 
         rows = np.vstack([model.angle, np.log(model.angle), profiles.g_t, 1 / error, model.response])
         self._annuli = _Annuli(
@@ -91,36 +78,10 @@ class ShearLikelihood:
             -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
         )
         size = 14 + 2 * math.ceil(math.log2(max(self.signal_to_noise.max() / 20, 1)))
-        grid = ChebyshevGrid(0.0, 1.0, min(math.ceil(size * accuracy), 26))
-        self._below_ceiling = _SPAN * (1 - grid.nodes**0.125)
-        end_slope = grid.interpolation([1.0], derivative=1)
-        self._to_curve = np.vstack([end_slope, grid.to_coefficients])
+        self._grid = CurveGrid.of(min(math.ceil(size * accuracy), MAX_TERMS))
 
     def __call__(self, background: Background) -> Floats:
-        return _curves(self._annuli, *self._model.geometry(background), self._below_ceiling, self._to_curve)
-
-
-def _ceilings(model: DesShearModel, shear: Floats, error: Floats) -> tuple[Floats, Floats]:
-    """For each lens, a mass that is ruled out with room to spare, and the signal-to-noise ratio.
-
-    The ratio is the measured one or, if higher, that which a halo of the pivot mass would have.
-    """
-    fiducial, lens = background(FIDUCIAL), model.lens_of_annulus
-
-    def strength(ln_mass: Floats) -> tuple[Floats, Floats, Floats]:
-        predicted, convergence = model.predict(fiducial, ln_mass)
-        expected = np.sqrt(np.bincount(lens, (predicted / error) ** 2))
-        measured = np.bincount(lens, predicted * shear / error**2) / np.maximum(expected, 1e-30)
-        return expected, measured, np.bincount(lens, convergence > _MAX_CONVERGENCE)
-
-    at_pivot, measured, _ = strength(np.zeros(len(model.lenses)))
-    ruled_out = 1.5 * np.maximum(measured, 0) + 10
-    ceiling, step = np.ones(len(model.lenses)), 2.5
-    for _ in range(8):
-        expected, _, too_dense = strength(ceiling)
-        ceiling += np.where((expected > ruled_out) | (too_dense > 0), -step, step)
-        step /= 2
-    return ceiling, np.maximum(at_pivot, np.abs(measured))
+        return _curves(self._annuli, *self._model.geometry(background), *self._grid)
 
 
 def _in_blocks(model: DesShearModel, rows: Floats) -> tuple[Integers, Integers, Floats]:
@@ -194,15 +155,15 @@ def _curves(
         for node in range(len(chi_squared)):
             ln_mass = ceiling - below_ceiling[node]
             chi_squared[node] = _chi_squared(ln_mass, ln_expansion_rate, distance, core, efficiency, annuli)
-        scatter(curves[_CEILING], lenses, ceiling)
-        for row in range(_END_SLOPE, len(curves)):
+        scatter(curves[CEILING], lenses, ceiling)
+        for row in range(END_SLOPE, len(curves)):
             total = 0.0
             for node in range(len(chi_squared)):
                 # The constant is set apart, so that rounding in the fit does not scale with it.
                 total -= 0.5 * to_curve[row - 1, node] * (chi_squared[node] - chi_squared[0])
-            if row == _END_SLOPE:
+            if row == END_SLOPE:
                 total = np.minimum(total, 0.0)
-            elif row == _POLYNOMIAL:
+            elif row == POLYNOMIAL:
                 total += gather(data.ln_normalisation, lenses) - 0.5 * chi_squared[0]
             scatter(curves[row], lenses, total)
     return curves

@@ -1,5 +1,6 @@
 """Draw a mock dataset as B Sec. VIII does: halos, their observables, then the survey's cuts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
-from spt_des_likelihood.dataset.catalogue import MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
+from spt_des_likelihood.dataset.catalogue import DES, MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_dataset, read_survey, write_dataset
 from spt_des_likelihood.dataset.manifest import MockRecord
@@ -19,6 +20,7 @@ from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.parameters import checked, needed_sections
+from spt_des_likelihood.mocks.follow_up import Population, draw_measurements, draw_pointed
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
 from spt_des_likelihood.mocks.shear import draw_profiles
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
@@ -55,7 +57,7 @@ class _Detections(NamedTuple):
     ln_mass: Floats
     xi: Floats
     richness: Floats
-    lensing_deviate: Floats
+    independent: Floats  #: shape (detections, LATENTS): the unit normals behind the intrinsic scatter
 
 
 def draw_mock(
@@ -70,17 +72,16 @@ def draw_mock(
     """By default, of the built-in survey and truth. The shape noise does not change the clusters."""
     options = {"seed": seed, "area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
     record = validated(MockRecord, options | {"truth": "truth.ini"}, "mock")
-    survey = survey or read_survey()
-    survey = replace(
-        survey,
-        manifest=survey.manifest.model_copy(update={"blind": False, "mock": record}),
-        fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale),
-    )
+    survey = (survey or read_survey()).changed(blind=False, mock=record).with_targets_scaled(area_scale)
+    survey = replace(survey, fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale))
+    kinds = [
+        name for name, each in survey.manifest.measurements.items() if each.targets and each.targets.count
+    ]
     has_shear = survey.des_lensing is not None and bool(np.any(survey.fields.richness_cut >= 0))
-    sections = needed_sections(survey, des_shear=has_shear)
+    sections = needed_sections(survey, follow_up=[DES] * has_shear + kinds)
     truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, survey, sections)
     universe = CosmologySolver(power)(truth[COSMOLOGY]).universe(survey.manifest.overdensity)
-    for_halos, for_noise, for_shear = np.random.default_rng(record.seed).spawn(3)
+    for_halos, for_noise, for_shear, for_targets, for_pointed = np.random.default_rng(record.seed).spawn(5)
 
     batches, count = [], 0
     for halos in draw_halos(survey, truth, universe, for_halos):
@@ -101,12 +102,16 @@ def draw_mock(
         theta_core_arcmin=np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
     )
 
+    latents = (*LATENTS, *kinds)
+    independent = np.vstack([found.independent.T, for_targets.standard_normal((len(kinds), count))])
+    deviates = _correlated(truth, latents, independent)
+
     profiles = None
     if survey.des_lensing:
         ln_lensing_mass = found.ln_mass
         if has_shear:
             relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
-            ln_lensing_mass = scattered(relation, found.ln_mass, found.lensing_deviate)
+            ln_lensing_mass = scattered(relation, found.ln_mass, deviates["lensing"])
         profiles = draw_profiles(
             survey.des_lensing,
             clusters,
@@ -115,26 +120,40 @@ def draw_mock(
             noise_scale=shape_noise_scale,
             generator=for_shear,
         )
-    return Mock(Dataset(survey, clusters, profiles), truth, PIVOT_MASS * np.exp(found.ln_mass))
+    dataset = Dataset(survey, clusters, profiles)
+    population = Population(survey, clusters, truth, universe.background, found.ln_mass, deviates)
+    for name in survey.programmes:
+        if pointed := draw_pointed(population, name, noise_scale=shape_noise_scale, generator=for_pointed):
+            dataset.pointed[name] = pointed
+    for name in kinds:
+        if measured := draw_measurements(population, name, for_targets):
+            dataset.measurements[name] = measured
+    return Mock(dataset, truth, PIVOT_MASS * np.exp(found.ln_mass))
+
+
+def _correlated(truth: Parameters, latents: Sequence[str], independent: Floats) -> dict[str, Floats]:
+    """Each latent's scatter in standard deviations. Adding a latent leaves the earlier ones as they were."""
+    return dict(
+        zip(latents, np.linalg.cholesky(correlation_matrix(truth, latents)) @ independent, strict=True)
+    )
 
 
 def _detect(survey: Survey, truth: Parameters, halos: Halos, generator: np.random.Generator) -> _Detections:
     """Observe the halos and apply their field's cuts. Only a field with a richness cut has richness."""
     xi = mean_xi(halos.ln_zeta) + generator.standard_normal(len(halos.ln_zeta))
-    above = xi > survey.fields.xi_min[halos.field]
+    above = (xi > survey.fields.xi_min[halos.field]) & (xi < (survey.manifest.xi_max or np.inf))
     redshift, ln_mass, count = halos.redshift[above], halos.ln_mass[above], int(above.sum())
     independent = np.vstack([halos.sz_deviate[above], generator.standard_normal((len(LATENTS) - 1, count))])
-    deviates = dict(zip(LATENTS, np.linalg.cholesky(correlation_matrix(truth)) @ independent, strict=True))
 
     field, richness = np.full(count, halos.field), np.full(count, np.nan)
     cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
     if cut.any():
         relation = RichnessRelation(redshift, survey.manifest.wise_redshift)(truth)
-        ln_intrinsic = scattered(relation, ln_mass, deviates["richness"])
+        ln_intrinsic = scattered(relation, ln_mass, _correlated(truth, LATENTS, independent)["richness"])
         richness = NOISE_MODELS[survey.manifest.richness_noise].observe(
             ln_intrinsic, generator.standard_normal(count)
         )
     selected = (cut == 0) | (richness > cut)
     return _Detections._make(
-        each[selected] for each in (field, redshift, ln_mass, xi[above], richness, deviates["lensing"])
+        each[selected] for each in (field, redshift, ln_mass, xi[above], richness, independent.T)
     )

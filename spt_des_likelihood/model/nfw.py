@@ -11,7 +11,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip, fit_polynomial, horner
 
-_LN_R200C_TODAY_AT_PIVOT = math.log(3 * PIVOT_MASS / (4 * math.pi * 200 * CRITICAL_DENSITY_TODAY)) / 3
+_LN_VOLUME_AT_PIVOT = math.log(3 * PIVOT_MASS / (4 * math.pi * CRITICAL_DENSITY_TODAY))
 #: The polynomials below hold for ln x in this range, which is x from 0.007 to 400.
 _LN_X_MIN, _LN_X_MAX = -5.0, 6.0
 
@@ -53,13 +53,30 @@ def shapes(radius: Radius, inverse_scale_radius: Radius) -> tuple[Real, Real]:
 
 
 @formula
-def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: float) -> tuple[Radius, Real]:
-    """1 / r_s, and 2 rho_s r_s in h Msun / Mpc^2, for ln_mass = ln(M200c / PIVOT_MASS)."""
-    ln_inverse = (
-        np.log(concentration) - _LN_R200C_TODAY_AT_PIVOT + (2 * ln_expansion_rate - ln_mass) * (1 / 3)
+def _enclosed(x: Real) -> Real:
+    """The mass within x scale radii, over 4 pi rho_s r_s^3."""
+    return np.log(1 + x) - x / (1 + x)
+
+
+def ln_mass_ratio(concentration: Real, overdensity: Real) -> Real:
+    """ln(M / M200c) for the mass within `overdensity` times the critical density, given c200c."""
+    x = np.geomspace(500, 0.01, 5000)
+    density = overdensity / 200 * _enclosed(concentration) / concentration**3
+    return np.interp(np.log(density), np.log(_enclosed(x) / x**3), np.log(_enclosed(x))) - np.log(
+        _enclosed(concentration)
     )
+
+
+@formula
+def ln_halo_radius(ln_mass: Real, ln_expansion_rate: Real, overdensity: float) -> Real:
+    """ln of the radius that holds ln_mass = ln(M / PIVOT_MASS) at `overdensity` times critical."""
+    return (_LN_VOLUME_AT_PIVOT - math.log(overdensity) + ln_mass - 2 * ln_expansion_rate) * (1 / 3)
+
+
+@formula
+def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: Real) -> tuple[Radius, Real]:
+    """1 / r_s, and 2 rho_s r_s in h Msun / Mpc^2, for ln_mass = ln(M200c / PIVOT_MASS)."""
+    ln_inverse = np.log(concentration) - ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
     inverse = np.exp(ln_inverse)
-    enclosed = np.log(1 + concentration) - concentration / (1 + concentration)
-    return Radius(inverse, ln_inverse), PIVOT_MASS / (2 * math.pi * enclosed) * np.exp(
-        ln_mass
-    ) * inverse * inverse
+    amplitude = PIVOT_MASS / (2 * math.pi * _enclosed(concentration)) * np.exp(ln_mass) * inverse * inverse
+    return Radius(inverse, ln_inverse), amplitude

@@ -1,7 +1,6 @@
 """What all observables share: a log-normal relation to mass, with correlated scatter."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,9 +20,8 @@ POWER_LAW_PARAMETERS = ("ln_amplitude", "mass_slope", "redshift_slope", "scatter
 
 CORRELATION_SECTION = "scatter_correlation"
 #: The intrinsic properties that scatter, in the order in which their names form a parameter's.
+#: Each kind of measurement in `likelihood.measurements` adds one more.
 LATENTS = ("sz", "lensing", "richness")
-CORRELATION_PARAMETERS = tuple(f"{a}_{b}" for a, b in combinations(LATENTS, 2))
-_PLACES = dict(zip(CORRELATION_PARAMETERS, combinations(range(len(LATENTS)), 2), strict=True))
 _SMALLEST_EIGENVALUE = 1e-9
 
 
@@ -69,12 +67,17 @@ def ln_scatter(parameters: Parameters, section: str) -> float:
     return float(np.log(parameters[section]["scatter"]))
 
 
-def correlation_matrix(parameters: Parameters) -> Floats:
-    """B Eq. 46 without its widths, in the order of `LATENTS`. A correlation not given is 0."""
-    matrix = np.identity(len(LATENTS))
-    for name, value in parameters.get(CORRELATION_SECTION, {}).items():
-        row, column = _PLACES[name]
+def correlation_matrix(parameters: Parameters, latents: Sequence[str] = LATENTS) -> Floats:
+    """B Eq. 46 without its widths, for these `latents`. A correlation not given is 0.
+
+    The whole matrix must be positive definite, whichever part of it is asked for.
+    """
+    pairs = {tuple(name.split("_")): value for name, value in parameters.get(CORRELATION_SECTION, {}).items()}
+    names = list(dict.fromkeys([*latents, *(each for pair in pairs for each in pair)]))
+    matrix = np.identity(len(names))
+    for pair, value in pairs.items():
+        row, column = map(names.index, pair)
         matrix[row, column] = matrix[column, row] = value
     if not np.linalg.eigvalsh(matrix)[0] > _SMALLEST_EIGENVALUE:
         raise ImpossiblePoint(f"[{CORRELATION_SECTION}] is not a positive-definite matrix")
-    return matrix
+    return matrix[: len(latents), : len(latents)].copy()

@@ -6,6 +6,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID
+from spt_des_likelihood.dataset.survey import Fields
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.model.population import (
     INTERCEPT,
@@ -15,7 +16,7 @@ from spt_des_likelihood.model.population import (
     Sightlines,
     ln_scatter,
 )
-from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 
@@ -55,6 +56,13 @@ class SzRelation:
         relation[SLOPE] = values["mass_slope"]
         relation[LN_SCATTER] = ln_scatter(parameters, SECTION)
         return relation
+
+
+def ln_false_rate(fields: Fields, field: Integers, xi: Floats) -> Floats:
+    """ln dN / dxi of the noise peaks in a whole field: alpha of them above xi = 5 in 2500 deg^2."""
+    alpha, beta = fields.false_alpha[field], fields.false_beta[field]
+    with np.errstate(divide="ignore"):
+        return np.log(alpha * beta * fields.area_deg2[field] / 2500) - beta * (xi - 5)
 
 
 @formula

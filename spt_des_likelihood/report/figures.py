@@ -123,7 +123,7 @@ def shear(stacks: Sequence[Stack]) -> Figure:
     return figure
 
 
-def relations(residuals: Residuals, points: Sequence[Parameters]) -> Figure:
+def relations(residuals: Residuals, points: Sequence[Parameters], mass_definition: str) -> Figure:
     """S Fig. 9 and 10. `points` are samples of the chain, the first being that of `residuals`."""
     figure, panels = _panels(2 * len(residuals.by_observable), 2)
     span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)
@@ -150,7 +150,7 @@ def relations(residuals: Residuals, points: Sequence[Parameters]) -> Figure:
         by_mass.set(
             xscale="log",
             yscale="log",
-            xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]",
+            xlabel=rf"$M_{{{mass_definition}}}$ [$10^{{14}} M_\odot/h$]",
             ylabel=f"{observable}, scaled to z = 0.6",
         )
         _plain_log_axis(by_mass.xaxis)

@@ -52,7 +52,9 @@ def write_report(paths: Sequence[Path], dataset: Path | None, folder: Path, *, r
     drawn = {
         "triangle": figures.triangle(chains, labels),
         "counts": figures.histograms(counts, columns=2, logarithmic=True),
-        "relations": figures.relations(residuals[0], [central, *points]),
+        "relations": figures.relations(
+            residuals[0], [central, *points], likelihood.dataset.survey.manifest.mass_definition
+        ),
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
     for name, figure in drawn.items():

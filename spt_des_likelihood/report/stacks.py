@@ -54,7 +54,7 @@ class _LensingMassTilt(Observable):
 def predicted_shear(likelihood: ClusterLikelihood, points: Sequence[Parameters]) -> Floats:
     """Every annulus at each point, with each M_WL drawn given the cluster's xi and richness."""
     dataset, lensing = likelihood.dataset, likelihood.dataset.survey.des_lensing
-    if likelihood.shear is None or lensing is None or dataset.des_profiles is None:
+    if likelihood.lensing.des is None or lensing is None or dataset.des_profiles is None:
         return np.empty((len(points), 0))
     generator = np.random.default_rng(0)
     model = DesShearModel(lensing, dataset.clusters, dataset.des_profiles)

@@ -14,8 +14,9 @@ from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
 from spt_des_likelihood.likelihood import parameters
+from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.likelihood.shear import ShearLikelihood
+from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
 from spt_des_likelihood.stages.block import DERIVED
 
@@ -51,8 +52,8 @@ class Analysis:
         self._check_extra_output(pipeline)
 
     @cached_property
-    def shear(self) -> ShearLikelihood:
-        return ShearLikelihood(self.dataset, accuracy=self.settings.accuracy)
+    def lensing(self) -> LensingCurves:
+        return LensingCurves(self.dataset, self.dataset.follow_up, accuracy=self.settings.accuracy)
 
     def require(self, sections: Collection[str]) -> None:
         with blaming(self.values_file):
@@ -72,8 +73,9 @@ class Analysis:
     def defaulted(self, sections: Collection[str]) -> list[tuple[str, str]]:
         """The parameters in `sections` that have a default, and that the values leave out."""
         known = parameters.known_parameters(self.dataset.survey)
+        sections_with_defaults = (*parameters.OPTIONAL_SECTIONS, *map(section_of, self.dataset.pointed))
         optional = {COSMOLOGY: DEFAULTS.keys()} | {
-            section: known[section] for section in parameters.OPTIONAL_SECTIONS
+            section: known[section] for section in sections_with_defaults
         }
         return [
             (section, name)

@@ -38,6 +38,7 @@ def write_cosmology(block: Any, solution: Solution) -> None:
     block.put_double_array_1d(DISTANCES, "d_m_h", solution.background.transverse_distance)
     block.put_double_array_1d(DISTANCES, "ln_e", solution.background.ln_expansion_rate)
     block.put_double(DISTANCES, "omega_k", solution.background.omega_k)
+    block.put_double(DISTANCES, "h0", solution.background.h0)
     block.put_double_array_1d(VARIANCE, "m_h", MASSES)
     block.put_double_array_1d(VARIANCE, "z", REDSHIFTS)
     block.put_double_array_nd(VARIANCE, "ln_sigma", solution.variance.ln_sigma)
@@ -52,6 +53,7 @@ def read_background(block: Any) -> Background:
         block.get_double_array_1d(DISTANCES, "d_m_h"),
         block.get_double_array_1d(DISTANCES, "ln_e"),
         block.get_double(DISTANCES, "omega_k"),
+        block.get_double(DISTANCES, "h0"),
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spt_des_likelihood.likelihood.observables import des_shear
+from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LENSING, read_background
 from spt_des_likelihood.stages.stage import Stage, StageSettings
@@ -14,8 +14,9 @@ class LensingStage(Stage):
     def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
         super().__init__(analysis, settings)
         self.needs_stage("cosmology")
-        self._shear = analysis.shear if des_shear.NAME in analysis.dataset.follow_up else None
+        self._curves = analysis.lensing
+        self.will_read(list(map(section_of, analysis.dataset.pointed)))
 
     def run(self, block: Any) -> None:
-        if self._shear:
-            block.put_double_array_nd(LENSING, des_shear.NAME, self._shear(read_background(block)))
+        for name, curves in self._curves(self.parameters(block), read_background(block)).items():
+            block.put_double_array_nd(LENSING, name, curves)

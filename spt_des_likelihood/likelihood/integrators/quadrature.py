@@ -10,13 +10,11 @@ from spt_des_likelihood.likelihood.integrators.guide import PROBES, SITE_ROWS, G
 from spt_des_likelihood.likelihood.integrators.nested import COORDINATES, PATH_LN_WEIGHT, ln_nested_sum
 from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, Terms, write_cholesky
 from spt_des_likelihood.likelihood.observables.sz import Detection
-from spt_des_likelihood.model.population import LATENTS
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
 from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.jit import formula, kernel
 from spt_des_likelihood.numerics.lanes import WIDTH, as_lanes, empty_lanes, gather, lane_blocks, scatter
 
-_MAX_VARIABLES = len(LATENTS) + 1
 #: Centre and precision of a typical mass function, which has slope -3 at the pivot mass.
 _MASS_GUESS = (-3.0, 1.0)
 
@@ -41,7 +39,7 @@ class Quadrature:
         self._plan = plan = _Plan._make(np.concatenate(column) for column in zip(*parts, strict=True))
         self._layout = layout
         self._rules = hermite_rules(int(plan.order.max())), legendre_rules(int(plan.resolution.max()))
-        outer = np.arange(_MAX_VARIABLES) < plan.mass[:, None]
+        outer = np.arange(plan.term.shape[1]) < plan.mass[:, None]
         self._max_paths = int(np.where(outer, plan.order, 1).prod(axis=1).max())
 
     def __call__(self, terms: Terms) -> Floats:
@@ -52,8 +50,9 @@ class Quadrature:
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: float) -> _Plan:
-    order = np.ones((_MAX_VARIABLES, len(sightlines)), dtype=np.int64)
-    guess = np.zeros((_MAX_VARIABLES, 2, len(sightlines)))
+    variables = len(layout.latents) + 1
+    order = np.ones((variables, len(sightlines)), dtype=np.int64)
+    guess = np.zeros((variables, 2, len(sightlines)))
     column = np.zeros_like(order)
     column[: len(terms)] = layout.column[terms][:, sightlines]
     mass = terms.index(MASS_TERM)
@@ -80,10 +79,10 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
         size=np.full(blocks, len(terms)),
         mass=np.full(blocks, mass),
         resolution=resolution[members].max(axis=1),
-        term=np.tile(np.pad(terms, (0, _MAX_VARIABLES - len(terms))), (blocks, 1)),
+        term=np.tile(np.pad(terms, (0, variables - len(terms))), (blocks, 1)),
         order=order[:, members].max(axis=2).T.copy(),
         column=column[:, members].transpose(1, 0, 2).copy(),
-        guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(blocks, _MAX_VARIABLES, 2 * WIDTH).copy(),
+        guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(blocks, variables, 2 * WIDTH).copy(),
     )
 
 
@@ -117,19 +116,20 @@ def _integrate(
     legendre: Floats,
     max_paths: int,
 ) -> Floats:
+    variables = plan.term.shape[1]
     result = np.zeros(terms.data[MASS_TERM].shape[1])
-    relation = empty_lanes(_MAX_VARIABLES, 4)
-    data = empty_lanes(_MAX_VARIABLES, max([len(table) for table in terms.data]))
-    data_rows, address, latent = np.zeros((3, _MAX_VARIABLES), dtype=np.int64)
-    whitening = np.zeros((_MAX_VARIABLES, _MAX_VARIABLES))
+    relation = empty_lanes(variables, 4)
+    data = empty_lanes(variables, max([len(table) for table in terms.data]))
+    data_rows, address, latent = np.zeros((3, variables), dtype=np.int64)
+    whitening = np.zeros((variables, variables))
     guide = Guide(
-        empty_lanes(SITE_ROWS, _MAX_VARIABLES),
-        empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
-        empty_lanes(_MAX_VARIABLES, _MAX_VARIABLES),
+        empty_lanes(SITE_ROWS, variables),
+        empty_lanes(variables, variables),
+        empty_lanes(variables, variables),
         empty_lanes(1, PROBES)[0],
     )
     scratch = empty_lanes(MEASURE_ROWS, len(legendre))
-    paths = empty_lanes(COORDINATES + _MAX_VARIABLES, max_paths | 1)  # odd, to spread over the cache
+    paths = empty_lanes(COORDINATES + variables, max_paths | 1)  # odd, to spread over the cache
     guesses = as_lanes(plan.guess)
 
     for index in range(len(plan.size)):

@@ -7,13 +7,12 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.mass_function import ln_halo_density
 from spt_des_likelihood.likelihood.observable import Observable
-from spt_des_likelihood.model.population import LATENTS
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.function_pointers import address_of
 from spt_des_likelihood.numerics.jit import formula
 
-#: Tuples of arrays are padded to this length, so that one compiled kernel serves every analysis.
-MAX_TERMS = 8
+#: Tuples of arrays are padded to this length, so that one compiled kernel serves the usual analyses.
+_PADDED_TERMS = 8
 #: The first term is the mass function: the "likelihood" of the variable ln(M / PIVOT_MASS).
 MASS_TERM = 0
 
@@ -23,7 +22,7 @@ class Terms(NamedTuple):
 
     relations: tuple[Floats, ...]
     data: tuple[Floats, ...]
-    correlation: Floats  #: in the order of `LATENTS`
+    correlation: Floats  #: in the order of `Layout.latents`
 
     @classmethod
     def of(
@@ -32,7 +31,7 @@ class Terms(NamedTuple):
         """`mass_function` is a polynomial for each sightline; `observables` are what they evaluated to."""
         unused = [(mass_function, mass_function)]
         relations, data = zip(
-            *unused, *observables, *unused * (MAX_TERMS - 1 - len(observables)), strict=True
+            *unused, *observables, *unused * (_PADDED_TERMS - 1 - len(observables)), strict=True
         )
         return cls(relations, data, correlation)
 
@@ -45,12 +44,15 @@ class Layout:
         self.address = np.array(
             [address_of(ln_halo_density), *(address_of(o.ln_likelihood) for o in observables)]
         )
-        self.latent = np.array([-1, *(LATENTS.index(observable.latent) for observable in observables)])
+        self.latents = list(dict.fromkeys(observable.latent for observable in observables))
+        self.latent = np.array([-1, *(self.latents.index(observable.latent) for observable in observables)])
         #: Shape (terms, sightlines); -1 where a sightline lacks the term.
         self.column = np.full((1 + len(observables), count), -1)
         self.column[MASS_TERM] = np.arange(count)
-        for row, observable in zip(self.column[1:], observables, strict=True):
-            row[observable.sightlines] = np.arange(len(observable.sightlines))
+        for term, observable in enumerate(observables, start=1):
+            self.column[term, observable.sightlines] = np.arange(len(observable.sightlines))
+            earlier = self.column[:term][self.latent[:term] == self.latent[term]]
+            self.column[term, (earlier >= 0).any(axis=0)] = -1
 
     def groups(self) -> Iterator[tuple[list[int], Integers]]:
         """Each set of terms, from the outermost integral to the innermost, with its sightlines.

@@ -1,0 +1,182 @@
+"""Pointed lensing: deep shear profiles of chosen clusters, such as those from HST or Megacam."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
+from spt_des_likelihood.dataset.manifest import ProgrammeManifest
+from spt_des_likelihood.dataset.table import Table, TableSource
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
+
+MAX_POINTS_PER_LENS = 1000
+MAX_MAGNIFICATION_ROWS = 1000
+#: In Mpc/h. Nearer the centre, a massive cluster is a strong lens.
+_RADIUS_RANGE = (0.1, 10.0)
+
+
+class SourceSample(NamedTuple):
+    """Galaxies that share a redshift distribution, such as those in one bin of magnitude."""
+
+    name: str
+    redshift: Floats
+    counts: Floats  #: in any normalisation, summed over the rows
+    #: Shape (2, rows): rising values of (0.3 / <beta>) (mu - 1) / 2, and the factor on the shear at each.
+    magnification: Floats
+
+
+class Programme(NamedTuple):
+    concentration: str  #: a model of colossus
+    samples: list[SourceSample]
+
+
+class PointedLenses(NamedTuple):
+    """How each lensing mass relates to the true one. Each error is that of its programme's parameter."""
+
+    cluster: Integers  #: a row of the clusters
+    bias: Floats
+    bias_error: Floats
+    scatter: Floats
+    scatter_error: Floats
+    structure_noise: Floats  #: in Msun/h
+    structure_noise_error: Floats
+
+
+class PointedProfiles(NamedTuple):
+    """One row for each annulus and source sample."""
+
+    cluster: Integers
+    sample: Integers  #: a place among the programme's samples
+    theta_arcmin: Floats
+    g_t: Floats
+    g_t_error: Floats
+
+
+class PointedData(NamedTuple):
+    lenses: PointedLenses
+    profiles: PointedProfiles
+
+    def of_clusters(self, kept: Mask) -> "PointedData":
+        """`kept` covers all of the clusters, whose rows keep their numbers."""
+        return PointedData(
+            PointedLenses._make(column[kept[self.lenses.cluster]] for column in self.lenses),
+            PointedProfiles._make(column[kept[self.profiles.cluster]] for column in self.profiles),
+        )
+
+
+_NO_ROWS = np.empty(0, dtype=np.int64)
+NO_LENSES = PointedData(PointedLenses._make([_NO_ROWS] * 7), PointedProfiles._make([_NO_ROWS] * 5))
+
+
+def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programme:
+    table = tables(declared.source_redshifts, "redshift")
+    table.label = "sample"
+    if not len(table):
+        raise InputError(f"{table.source}: the table has no rows")
+    names = table.text("sample")
+    names = names[np.sort(np.unique(np.char.lower(names), return_index=True)[1])]
+    counts = table.numbers("count", within=(0, np.inf))
+    distributions = _curves(table, names, "redshift", (0, MAX_SOURCE_REDSHIFT), counts)
+    corrections = [np.empty((2, 0))] * len(names)
+    if declared.magnification:
+        table = tables(declared.magnification, "factor")
+        table.label = "sample"
+        corrections = _curves(
+            table, names, "convergence", (-10, 100), table.numbers("factor", within=(0.1, 10))
+        )
+        if max(each.shape[1] for each in corrections) > MAX_MAGNIFICATION_ROWS:
+            raise InputError(f"{table.source}: a sample has over {MAX_MAGNIFICATION_ROWS} rows; give fewer")
+    rows = zip(names.tolist(), distributions, corrections, strict=True)
+    samples = [SourceSample(name, redshift, counts, each) for name, (redshift, counts), each in rows]
+    return Programme(declared.concentration, samples)
+
+
+def _curves(
+    table: Table, samples: Strings, axis: str, span: tuple[float, float], values: Floats
+) -> list[Floats]:
+    """For each of `samples`, its rows of `axis` and `values` in rising order, shape (2, rows)."""
+    sample, position = table.references("sample", samples, "sample"), table.numbers(axis, within=span)
+    order = table.require_distinct([sample, position], f"this {axis} is in an earlier row; keep one")
+    ends = np.cumsum(np.bincount(sample, minlength=len(samples)))
+    return np.split(np.array([position, values])[:, order], ends, axis=1)[:-1]
+
+
+def read_pointed(
+    lens_table: Table, profile_table: Table, programme: Programme, names: Strings, redshift: Floats
+) -> PointedData:
+    """`names` and `redshift` are the clusters'."""
+    lens_table.label = profile_table.label = "cluster"
+    lens_table.unique_text("cluster")
+    noise_error = lens_table.numbers("structure_noise_error", unit="solMass", within=(0, 1e16), optional=True)
+    lenses = PointedLenses(
+        cluster=lens_table.references("cluster", names, "cluster"),
+        bias=lens_table.numbers("bias", within=(0.1, 10)),
+        bias_error=lens_table.numbers("bias_error", within=(0, 1)),
+        scatter=lens_table.numbers("scatter", above=0, within=(0, 1.5)),
+        scatter_error=lens_table.numbers("scatter_error", within=(0, 1)),
+        structure_noise=lens_table.numbers("structure_noise", unit="solMass", within=(0, 1e16)),
+        structure_noise_error=np.nan_to_num(noise_error),
+    )
+    for name in ("structure_noise", "structure_noise_error"):
+        noise = getattr(lenses, name)
+        lens_table.require((noise == 0) | (noise > 1e9), f"'{name}' is tiny; give it in Msun/h, like 8e13")
+    profiles = PointedProfiles(
+        cluster=profile_table.references("cluster", names, "cluster"),
+        sample=profile_table.references("sample", [each.name for each in programme.samples], "sample"),
+        theta_arcmin=profile_table.numbers("theta_arcmin", unit="arcmin", above=0),
+        g_t=profile_table.numbers("g_t", within=(-20, 20)),
+        g_t_error=profile_table.numbers("g_t_error", above=0, within=(1e-5, 1e6)),
+    )
+    lens_table.require(
+        np.isin(lenses.cluster, profiles.cluster), f"the cluster has no shear in {profile_table.source}"
+    )
+    profile_table.require(
+        np.isin(profiles.cluster, lenses.cluster), f"the cluster has no row in {lens_table.source}; add one"
+    )
+    _check_profiles(profile_table, profiles, programme, redshift[profiles.cluster])
+    return PointedData(lenses, profiles)
+
+
+def _check_profiles(table: Table, profiles: PointedProfiles, programme: Programme, redshift: Floats) -> None:
+    table.require_distinct(profiles[:3], "duplicate annulus; remove one")
+    table.require(
+        np.bincount(profiles.cluster)[profiles.cluster] <= MAX_POINTS_PER_LENS,
+        f"the cluster has more than {MAX_POINTS_PER_LENS} rows; bin them more coarsely",
+    )
+    farthest = np.array([each.redshift[each.counts > 0].max(initial=0) for each in programme.samples])
+    table.require(farthest[profiles.sample] > redshift, "no source of the sample lies behind the cluster")
+    radius, (low, high) = fiducial_radius(profiles.theta_arcmin, redshift), _RADIUS_RANGE
+    table.require(
+        (radius >= low) & (radius <= high),
+        lambda row: (
+            f"the annulus is at {radius[row]:.2g} Mpc/h, outside {low:g} to {high:g}; "
+            "remove it, or check that 'theta_arcmin' is in arcmin"
+        ),
+    )
+
+
+def write_pointed(
+    write: Callable[[str, Mapping[str, Any]], str], programme: Programme, data: PointedData, names: Strings
+) -> dict[str, str]:
+    """Save each table by `write(key, columns)`, and return the file names by their key in dataset.yaml."""
+    samples = np.array([each.name for each in programme.samples])
+
+    def stacked(headings: tuple[str, str], curves: list[Floats]) -> dict[str, Any]:
+        columns = dict(zip(headings, np.concatenate(curves, axis=1), strict=True))
+        return {"sample": np.repeat(samples, [each.shape[1] for each in curves])} | columns
+
+    tables = {
+        "lenses": data.lenses._asdict() | {"cluster": names[data.lenses.cluster]},
+        "profiles": data.profiles._asdict()
+        | {"cluster": names[data.profiles.cluster], "sample": samples[data.profiles.sample]},
+        "source_redshifts": stacked(
+            ("redshift", "count"), [np.array([each.redshift, each.counts]) for each in programme.samples]
+        ),
+    }
+    if any(each.magnification.size for each in programme.samples):
+        corrections = [each.magnification for each in programme.samples]
+        tables["magnification"] = stacked(("convergence", "factor"), corrections)
+    return {key: write(key, columns) for key, columns in tables.items()}
