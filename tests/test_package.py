@@ -14,6 +14,7 @@ LAYERS = [
     "report",
     "stages",
     "analysis",
+    "calibration",
     "mocks",
     "likelihood",
     "model",

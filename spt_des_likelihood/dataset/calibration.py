@@ -37,6 +37,7 @@ class Miscentering(Schema):
     sigma_0: NonNegative
     sigma_1: NonNegative
     kappa: NonNegative | None = None  #: for SZ centres, which have SPT's positional error too
+    richness_exponent: Annotated[float, Field(ge=-2, le=2)] = 1 / 3  #: of the widths
 
 
 class Contamination(_RedshiftTable):

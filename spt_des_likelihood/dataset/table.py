@@ -31,6 +31,7 @@ class Table:
         self._columns = columns
         self._lines = lines
         self.label: str | None = None  #: the column whose text identifies a row in messages
+        self.rows_before = 0  #: in the file, if this is one chunk of it
 
     @classmethod
     def of(cls, source: object, columns: Mapping[str, Any]) -> "Table":
@@ -44,7 +45,7 @@ class Table:
         if fine.all():
             return
         row = int(np.argmin(fine))
-        place = f"row {row + 1}" + (f", line {self._lines[row]}" if self._lines else "")
+        place = f"row {self.rows_before + row + 1}" + (f", line {self._lines[row]}" if self._lines else "")
         label = self.text(self.label, optional=True)[row] if self.label else ""
         others = int(np.sum(~fine)) - 1
         raise InputError(
