@@ -50,9 +50,21 @@ def fit(posterior: Posterior) -> Fit:
     # Away from bounds the mean is the peak. Near them, the curvature at the mean describes the bulk better.
     result = rough
     for _ in range(2):
-        precision = observed_precision(posterior, result.mean, result.covariance)
-        result = _laplace(posterior, peak, slopes(posterior, result.mean), precision, converged, result.mean)
+        centre = _within_bulk(posterior, peak, result.mean, depth=2 + float(rough.at_bound.sum()))
+        precision = observed_precision(posterior, centre, result.covariance)
+        result = _laplace(posterior, peak, slopes(posterior, centre), precision, converged, centre)
     return result
+
+
+def _within_bulk(posterior: Posterior, peak: Floats, mean: Floats, *, depth: float) -> Floats:
+    """`mean`, drawn toward the peak until ln P is within `depth` of its height there.
+
+    A normal approximation's mean can lie far off a curved ridge, where the curvature describes nothing.
+    """
+    lowest = posterior(peak).ln_posterior - depth
+    while posterior(mean).ln_posterior < lowest:
+        mean = peak + 0.7 * (mean - peak)
+    return mean
 
 
 def fisher_fit(posterior: Posterior, start: Floats) -> Fit:
