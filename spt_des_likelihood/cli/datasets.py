@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from spt_des_likelihood.dataset.catalogue import Dataset
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
+#: In Mpc/h, as in Singh et al., Sec. 5.1.
+_SOURCE_RADIUS = 10.0
 
 
 @click.command()
@@ -86,6 +88,12 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
 @click.option("--like", type=PATH, help="A dataset whose footprint to use.  [default: the built-in survey]")
 @click.option("--area-scale", type=_POSITIVE, default=1.0, help="Multiplies every field's area.")
 @click.option("--shape-noise-scale", type=_POSITIVE, default=1.0, help="Multiplies the shear errors.")
+@click.option("--sources", is_flag=True, help="Write single DES sources in place of binned profiles.")
+@click.option(
+    "--source-radius",
+    type=_POSITIVE,
+    help=f"How far the sources reach, in Mpc/h. It implies --sources.  [default: {_SOURCE_RADIUS:g}]",
+)
 @power
 def mock(
     destination: Path,
@@ -94,6 +102,8 @@ def mock(
     like: Path | None,
     area_scale: float,
     shape_noise_scale: float,
+    sources: bool,
+    source_radius: float | None,
     power: str,
 ) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
@@ -110,6 +120,7 @@ def mock(
             survey=survey,
             area_scale=area_scale,
             shape_noise_scale=shape_noise_scale,
+            source_radius=source_radius or (_SOURCE_RADIUS if sources else None),
             power=power,
         )
     drawn.write(destination)

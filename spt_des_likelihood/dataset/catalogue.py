@@ -1,5 +1,6 @@
 """A dataset: a survey, the clusters that it found and their shear profiles."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.candidates import NO_CANDIDATES, Candidates, read_candidates
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import PointedData, read_pointed
+from spt_des_likelihood.dataset.profiles import ShearProfiles as ShearProfiles
+from spt_des_likelihood.dataset.sources import Sources, read_sources, reduce_sources
 from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import Table, TableSource
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
 #: The names of these two kinds of follow-up. Others are named in dataset.yaml.
 RICHNESS, DES = "richness", "des"
@@ -47,20 +50,6 @@ class Clusters(NamedTuple):
         return cls(**dict.fromkeys(cls._fields[4:], np.full(len(columns["name"]), np.nan)) | columns)
 
 
-class ShearProfiles(NamedTuple):
-    """One row for each annulus."""
-
-    cluster: Integers  #: a row of the clusters
-    theta_arcmin: Floats
-    g_t: Floats
-    g_t_error: Floats
-    weight: Floats  #: shape (annuli, source bins)
-    rescale: Floats  #: the same shape; B Eq. 11
-
-    def select(self, rows: Mask | Integers) -> "ShearProfiles":
-        return ShearProfiles._make(column[rows] for column in self)
-
-
 class Measurements(NamedTuple):
     """A table with one row for each measured cluster. Its kind, in `likelihood.measurements`, reads it."""
 
@@ -79,6 +68,8 @@ class Dataset:
     pointed: dict[str, PointedData] = field(default_factory=dict)
     measurements: dict[str, Measurements] = field(default_factory=dict)
     candidates: Candidates = NO_CANDIDATES
+    #: The annuli of source-level data that lie beyond the radii that the lensing calibration is for.
+    des_outskirts: ShearProfiles | None = None
 
     @property
     def followed(self) -> dict[str, Integers]:
@@ -118,10 +109,14 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
     survey = assemble_survey(manifest, manifest_path, tables)
     clusters = _clusters(cluster_table, survey)
     dataset = Dataset(survey, clusters)
-    if manifest.des_lensing:
-        dataset = _with_des_shear(
-            dataset, cluster_table, named(manifest.des_lensing.profiles, "des_lensing.profiles", "g_t")
-        )
+    if survey.des_lensing and (declared_lensing := manifest.des_lensing):
+        if declared_lensing.sources:
+            path = manifest_path.parent / declared_lensing.sources
+            pieces = read_sources(path, clusters.name, survey.des_lensing.sources.bins)
+            dataset = with_sources(dataset, pieces, path)
+        else:
+            dataset = _with_profiles(dataset, named(declared_lensing.profiles, "des_lensing.profiles", "g_t"))
+        _require_lens_columns(dataset, cluster_table)
     if manifest.candidates:
         dataset = replace(
             dataset, candidates=read_candidates(tables(manifest.candidates, "xi"), survey, clusters.name)
@@ -143,21 +138,34 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
     return dataset
 
 
-def _with_des_shear(dataset: Dataset, cluster_table: Table, profile_table: Table) -> Dataset:
-    survey, clusters, manifest = dataset.survey, dataset.clusters, dataset.survey.manifest
-    assert survey.des_lensing is not None
-    assert manifest.des_lensing is not None
-    profiles = _profiles(profile_table, clusters, survey.des_lensing)
-    unlensed = ~np.isin(np.arange(len(clusters.name)), profiles.cluster)
+def _require_lens_columns(dataset: Dataset, cluster_table: Table) -> None:
+    clusters, declared = dataset.clusters, dataset.survey.manifest.des_lensing
+    lenses = [each.cluster for each in (dataset.des_profiles, dataset.des_outskirts) if each]
+    unlensed = ~np.isin(np.arange(len(clusters.name)), np.concatenate(lenses))
     cluster_table.require(
         unlensed | np.isfinite(clusters.richness),
         "'richness' is missing, and the DES shear model needs it; give it or remove the cluster's shear",
     )
-    if manifest.des_lensing.center == "sz":
+    if declared and declared.center == "sz":
         cluster_table.require(
             unlensed | np.isfinite(clusters.theta_core_arcmin),
             "'theta_core_arcmin' is missing, and shear about SZ centres needs it",
         )
+
+
+def with_sources(dataset: Dataset, pieces: Iterable[Sources], origin: object) -> Dataset:
+    """The dataset with these sources as its DES shear. `origin` names them in messages."""
+    lensing, declared = dataset.survey.des_lensing, dataset.survey.manifest.des_lensing
+    assert lensing is not None
+    assert declared is not None
+    found = reduce_sources(pieces, lensing, dataset.clusters.redshift, declared.shape_noise or {}, origin)
+    return replace(dataset, des_profiles=found.profiles, des_outskirts=found.outskirts, notes=found.notes)
+
+
+def _with_profiles(dataset: Dataset, profile_table: Table) -> Dataset:
+    survey, clusters = dataset.survey, dataset.clusters
+    assert survey.des_lensing is not None
+    profiles = _profiles(profile_table, clusters, survey.des_lensing)
     radius = fiducial_radius(profiles.theta_arcmin, clusters.redshift[profiles.cluster])
     calibrated = radius >= survey.des_lensing.inner_radius * (1 - _RADIUS_SLACK)
     if calibrated.all():

@@ -13,7 +13,8 @@ from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
 from spt_des_likelihood.dataset.pointed import NO_LENSES, write_pointed
-from spt_des_likelihood.dataset.survey import Survey, assemble_survey
+from spt_des_likelihood.dataset.sources import Sources, write_sources
+from spt_des_likelihood.dataset.survey import SOURCES_FILE, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import TableSource
 from spt_des_likelihood.dataset.table_files import read_table, write_table
 from spt_des_likelihood.errors import InputError
@@ -41,8 +42,16 @@ def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
     return manifest, path, lambda name, key_column: read_table(path.parent / name, key_column)
 
 
-def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, Any] | None = None) -> None:
-    """Write into an existing, empty `folder`. `cluster_columns` are added to the cluster table."""
+def write_dataset(
+    dataset: Dataset,
+    folder: Path,
+    cluster_columns: Mapping[str, Any] | None = None,
+    des_sources: Sources | None = None,
+) -> None:
+    """Write into an existing, empty `folder`. `cluster_columns` are added to the cluster table.
+
+    A source-level dataset holds only sums over its `des_sources`, so those must be given.
+    """
     survey, clusters, profiles = dataset.survey, dataset.clusters, dataset.des_profiles
     manifest = survey.manifest.model_dump(mode="json", exclude_none=True)
 
@@ -89,10 +98,16 @@ def write_dataset(dataset: Dataset, folder: Path, cluster_columns: Mapping[str, 
         def by_bin(kind: str, values: Any) -> dict[str, Any]:
             return {f"{kind}_{number}": row for number, row in zip(sources.bins, values, strict=True)}
 
-        columns = profiles._asdict() | {"cluster": clusters.name[profiles.cluster]}
-        for kind in ("weight", "rescale"):
-            columns |= by_bin(kind, columns.pop(kind).T)
-        lensing["profiles"] = table("des_profiles.csv", columns)
+        if survey.des_lensing.bins_apart:
+            if des_sources is None:
+                raise InputError("a source-level dataset cannot be written without its sources")
+            lensing["sources"] = SOURCES_FILE
+            write_sources(folder / SOURCES_FILE, des_sources, clusters.name, sources.bins)
+        else:
+            columns = profiles._asdict() | {"cluster": clusters.name[profiles.cluster]}
+            for kind in ("weight", "rescale"):
+                columns |= by_bin(kind, columns.pop(kind).T)
+            lensing["profiles"] = table("des_profiles.csv", columns)
         counts = {"redshift": sources.redshift} | by_bin("bin", sources.counts)
         lensing["source_redshifts"] = table("des_source_redshifts.csv", counts)
         if "calibration" in lensing:

@@ -12,6 +12,8 @@ from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overde
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema
 
 FILE_NAME = "dataset.yaml"
+#: In Mpc/h in the fiducial cosmology. Lensing sources further from their cluster are left out.
+MAX_SOURCE_RADIUS = 15.0
 
 RichnessNoise = Literal["lognormal", "gaussian"]
 ClusterRedshift = Annotated[float, Field(ge=0.01, le=MAX_CLUSTER_REDSHIFT)]
@@ -37,15 +39,27 @@ def _mass_definition(text: str) -> str:
 
 RedshiftRange = Annotated[tuple[ClusterRedshift, ClusterRedshift], AfterValidator(_increasing)]
 FollowUpName = Annotated[str, AfterValidator(_follow_up_name)]
+BinNumber = Annotated[str, Field(pattern=r"^(0|[1-9]\d*)$")]
 
 
 class DesLensingManifest(Schema):
     profiles: str | None = None  #: a survey description for mocks has none
+    sources: str | None = None  #: in place of `profiles`
+    #: For `sources`: sigma_eff of S Eq. 17 by source bin. By default it is measured.
+    shape_noise: dict[BinNumber, Annotated[float, Field(gt=0, le=5)]] | None = None
     source_redshifts: str
     center: Annotated[Literal["optical", "sz"], AnyCase]
     photo_z: Annotated[Literal["dnf", "bpz"], AnyCase]
     inner_radius: Positive  #: Mpc/h in the fiducial cosmology
     calibration: str | None = None  #: a file that stands in for any of B Tables 2 to 4
+
+    @model_validator(mode="after")
+    def _one_kind_of_shear(self) -> Self:
+        if self.profiles and self.sources:
+            raise ValueError("give 'profiles' or 'sources', not both")
+        if self.shape_noise and not self.sources:
+            raise ValueError("'shape_noise' is for 'sources'; profiles have their own errors, so remove it")
+        return self
 
 
 class Targets(Schema):
@@ -96,6 +110,7 @@ class MockRecord(Schema):
     truth: str
     area_scale: Positive = 1.0
     shape_noise_scale: Positive = 1.0
+    source_radius: Annotated[float, Field(gt=0, le=MAX_SOURCE_RADIUS)] | None = None
 
 
 class Manifest(Schema):

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
-from spt_des_likelihood.dataset.calibration import LensingCalibration, read_calibration
+from spt_des_likelihood.dataset.calibration import Contamination, LensingCalibration, read_calibration
 from spt_des_likelihood.dataset.documents import read_yaml
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import Programme, read_programme
 from spt_des_likelihood.dataset.table import Table, TableSource
-from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
+from spt_des_likelihood.errors import InputError, blaming
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
+#: The name under which source-level data are written.
+SOURCES_FILE = "des_sources.fits"
 MAX_XI = 1000.0
 #: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
 ROUNDING = 1e-6
@@ -57,11 +59,40 @@ class SourceRedshifts(NamedTuple):
     redshift: Floats
     counts: Floats  #: shape (bins, redshifts), in any normalisation
 
+    @property
+    def median(self) -> Floats:
+        below = np.cumsum(self.counts, axis=1) / self.counts.sum(axis=1, keepdims=True)
+        return self.redshift[np.argmax(below >= 0.5, axis=1)]
+
+    def usable(self, lens_redshift: Floats) -> Mask:
+        """Shape (lenses, bins): a bin is used if its median source is behind the lens (B Sec. IV.1)."""
+        return lens_redshift[:, None] < self.median
+
 
 class LensingSurvey(NamedTuple):
     sources: SourceRedshifts
     calibration: LensingCalibration
     inner_radius: float  #: Mpc/h in the fiducial cosmology
+    #: Whether each annulus holds one source bin, as those made from source-level data do.
+    bins_apart: bool = False
+
+    @property
+    def contamination(self) -> list[Contamination]:
+        """The model for each source bin."""
+        if not self.bins_apart:
+            return [self.calibration.contamination] * len(self.sources.bins)
+        return [self.calibration.contamination_by_bin[str(number)] for number in self.sources.bins]
+
+    def apart(self) -> "LensingSurvey":
+        """The same, for source-level data."""
+        for number in self.sources.bins:
+            if str(number) not in self.calibration.contamination_by_bin:
+                raise InputError(
+                    f"source-level data need the member contamination of source bin {number}, and the "
+                    "published one is for bins 2 to 4 with 'center: optical' and 'photo_z: dnf'; give "
+                    "'contamination_by_bin' in a 'calibration' file"
+                )
+        return self._replace(bins_apart=True)
 
 
 @dataclass(frozen=True)
@@ -91,6 +122,19 @@ class Survey:
                 kind: {name: scaled(each) for name, each in getattr(self.manifest, kind).items()}
                 for kind in kinds
             }
+        )
+
+    def with_source_level(self, wanted: bool) -> "Survey":
+        """The survey whose mocks have source-level DES shear, or else profiles."""
+        lensing, declared = self.des_lensing, self.manifest.des_lensing
+        if lensing is None or declared is None:
+            if wanted:
+                raise InputError("the survey has no 'des_lensing', so its mocks can have no sources")
+            return self
+        files = {"profiles": None, "sources": SOURCES_FILE if wanted else None, "shape_noise": None}
+        return replace(
+            self.changed(des_lensing=declared.model_copy(update=files)),
+            des_lensing=lensing.apart() if wanted else lensing._replace(bins_apart=False),
         )
 
     def without_lensing(self) -> "Survey":
@@ -138,6 +182,9 @@ def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource
             )
         sources = _source_redshifts(tables(declared.source_redshifts, "redshift"))
         lensing = LensingSurvey(sources, read_calibration(declared, manifest_path), declared.inner_radius)
+        if declared.sources:
+            with blaming(manifest_path):
+                lensing = lensing.apart()
     programmes = {name: read_programme(each, tables) for name, each in manifest.pointed_lensing.items()}
     fields = _fields(field_table, cuts)
     field_table.require(

@@ -12,10 +12,18 @@ from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
-from spt_des_likelihood.dataset.catalogue import DES, MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
+from spt_des_likelihood.dataset.catalogue import (
+    DES,
+    MAX_CLUSTERS,
+    MAX_THETA_CORE_ARCMIN,
+    Clusters,
+    Dataset,
+    with_sources,
+)
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_dataset, read_survey, write_dataset
 from spt_des_likelihood.dataset.manifest import MockRecord
+from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
@@ -23,6 +31,7 @@ from spt_des_likelihood.likelihood.parameters import checked, needed_sections
 from spt_des_likelihood.mocks.follow_up import Population, draw_measurements, draw_pointed
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
 from spt_des_likelihood.mocks.shear import draw_profiles
+from spt_des_likelihood.mocks.sources import draw_sources
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
 from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
@@ -40,13 +49,14 @@ class Mock:
     dataset: Dataset
     truth: Parameters
     true_mass: Floats  #: each cluster's, in Msun/h
+    sources: Sources | None = None
 
     def write(self, destination: str | PathLike[str]) -> None:
         """Save the dataset and its truth in a new folder."""
         record = self.dataset.survey.manifest.mock
         assert record is not None
         with new_folder(Path(destination)) as folder:
-            write_dataset(self.dataset, folder, {"true_mass": self.true_mass})
+            write_dataset(self.dataset, folder, {"true_mass": self.true_mass}, self.sources)
             (folder / record.truth).write_text(format_values(self.truth), encoding="utf-8")
             read_dataset(folder)  # an extreme truth can give values that no dataset may hold
 
@@ -67,13 +77,18 @@ def draw_mock(
     survey: Survey | None = None,
     area_scale: float = 1.0,
     shape_noise_scale: float = 1.0,
+    source_radius: float | None = None,
     power: str = "emulator",
 ) -> Mock:
-    """By default, of the built-in survey and truth. The shape noise does not change the clusters."""
+    """By default, of the built-in survey and truth. The shape noise does not change the clusters.
+
+    With a `source_radius` in Mpc/h, the DES shear is that of single sources out to there.
+    """
     options = {"seed": seed, "area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
-    record = validated(MockRecord, options | {"truth": "truth.ini"}, "mock")
+    record = validated(MockRecord, options | {"truth": "truth.ini", "source_radius": source_radius}, "mock")
     survey = (survey or read_survey()).changed(blind=False, mock=record).with_targets_scaled(area_scale)
     survey = replace(survey, fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale))
+    survey = survey.with_source_level(source_radius is not None)
     kinds = [
         name for name, each in survey.manifest.measurements.items() if each.targets and each.targets.count
     ]
@@ -106,21 +121,21 @@ def draw_mock(
     independent = np.vstack([found.independent.T, for_targets.standard_normal((len(kinds), count))])
     deviates = _correlated(truth, latents, independent)
 
-    profiles = None
+    dataset, sources = Dataset(survey, clusters), None
     if survey.des_lensing:
         ln_lensing_mass = found.ln_mass
         if has_shear:
             relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
             ln_lensing_mass = scattered(relation, found.ln_mass, deviates["lensing"])
-        profiles = draw_profiles(
-            survey.des_lensing,
-            clusters,
-            ln_lensing_mass,
-            universe.background,
-            noise_scale=shape_noise_scale,
-            generator=for_shear,
-        )
-    dataset = Dataset(survey, clusters, profiles)
+        lenses = survey.des_lensing, clusters, ln_lensing_mass, universe.background
+        if source_radius:
+            sources = draw_sources(
+                *lenses, outer_radius=source_radius, noise_scale=shape_noise_scale, generator=for_shear
+            )
+            dataset = with_sources(dataset, sources.pieces(), "the mock")
+        else:
+            profiles = draw_profiles(*lenses, noise_scale=shape_noise_scale, generator=for_shear)
+            dataset = replace(dataset, des_profiles=profiles)
     population = Population(survey, clusters, truth, universe.background, found.ln_mass, deviates)
     for name in survey.programmes:
         if pointed := draw_pointed(population, name, noise_scale=shape_noise_scale, generator=for_pointed):
@@ -128,7 +143,7 @@ def draw_mock(
     for name in kinds:
         if measured := draw_measurements(population, name, for_targets):
             dataset.measurements[name] = measured
-    return Mock(dataset, truth, PIVOT_MASS * np.exp(found.ln_mass))
+    return Mock(dataset, truth, PIVOT_MASS * np.exp(found.ln_mass), sources)
 
 
 def _correlated(truth: Parameters, latents: Sequence[str], independent: Floats) -> dict[str, Floats]:

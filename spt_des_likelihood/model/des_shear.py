@@ -1,5 +1,6 @@
 """The DES shear profile of a cluster of given lensing mass (B Sec. V.2)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -74,15 +75,19 @@ class DesShearModel:
         self.core_radius = np.maximum(miscentering_radius(lensing.calibration.miscentering, lenses), 1e-9)
         self.angle = np.radians(profiles.theta_arcmin / 60)
         redshift = lenses.redshift[self.lens_of_annulus]
-        members = member_fraction(
-            lensing.calibration.contamination,
+        members = partial(
+            member_fraction,
             radius=fiducial_radius(profiles.theta_arcmin, redshift),
             redshift=redshift,
             richness=lenses.richness[self.lens_of_annulus],
             miscentering_radius=self.core_radius[self.lens_of_annulus],
         )
-        #: What a unit of shear in each source bin adds to the measurement; shape (bins, annuli).
-        self.response = (profiles.weight * profiles.rescale).T / profiles.weight.sum(axis=1) * (1 - members)
+        #: 1 - f_cl. This and the next two have shape (bins, annuli).
+        self.purity = 1 - np.array([members(model) for model in lensing.contamination])
+        #: What a unit of shear in each source bin would add to the measurement without members.
+        self.share = (profiles.weight * profiles.rescale).T / profiles.weight.sum(axis=1)
+        #: What it does add.
+        self.response = self.share * self.purity
         self._to_lenses = RedshiftInterpolator(lenses.redshift)
         self._efficiency = LensingEfficiency(lensing.sources, lenses.redshift)
 

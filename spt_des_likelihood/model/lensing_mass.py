@@ -12,6 +12,11 @@ from spt_des_likelihood.numerics.arrays import Floats
 SECTION = "des_lensing"
 #: Each is in units of its own standard deviation.
 PARAMETERS = ("bias_1", "bias_2", "bias_slope", "scatter", "scatter_slope")
+POWER_LAW_SECTION = "lensing_mass_relation"
+POWER_LAW_PARAMETERS = (
+    *("ln_amplitude", "mass_slope", "redshift_slope"),
+    *("ln_variance", "variance_mass_slope", "variance_redshift_slope"),
+)
 
 #: ln(PIVOT_MASS / M_0), with the M_0 of B Eq. 36.
 _PIVOT_OFFSET = math.log(PIVOT_MASS / 2e14)
@@ -21,6 +26,8 @@ _BARYON_ERROR = {"bias_1": 0.02, "bias_slope": 0.018, "scatter": 0.25, "scatter_
 
 class LensingMassRelation:
     """ln(M_WL / PIVOT_MASS) against mass, B Eq. 36 to 39. It is linear in its parameters."""
+
+    section = SECTION
 
     def __init__(self, table: MassBias, redshift: Floats) -> None:
         def with_baryons(name: str, error: list[float] | float) -> Floats:
@@ -50,4 +57,28 @@ class LensingMassRelation:
     def __call__(self, parameters: Parameters) -> Floats:
         values = np.array([1.0, *(parameters[SECTION][name] for name in PARAMETERS)])
         relation = np.einsum("p,prh->rh", values, self._terms)
+        return relation
+
+
+def without_mean_bias(table: MassBias) -> MassBias:
+    """S Table 1: for a model profile that is the simulations' own mean, only errors and scatter remain."""
+    return table.model_copy(update={"ln_bias": [0.0] * len(table.redshifts), "mass_slope": 1.0})
+
+
+class PowerLawLensingMass:
+    """ln(M_WL / PIVOT_MASS) against mass, S Eq. 27 and 28."""
+
+    section = POWER_LAW_SECTION
+
+    def __init__(self, redshift: Floats) -> None:
+        self._evolution = np.log((1 + redshift) / 1.6)
+
+    def __call__(self, parameters: Parameters) -> Floats:
+        values, relation = parameters[POWER_LAW_SECTION], np.empty((4, len(self._evolution)))
+        relation[INTERCEPT] = values["ln_amplitude"] + values["redshift_slope"] * self._evolution
+        relation[SLOPE] = values["mass_slope"]
+        relation[LN_SCATTER] = (
+            values["ln_variance"] + values["variance_redshift_slope"] * self._evolution
+        ) / 2
+        relation[SCATTER_SLOPE] = values["variance_mass_slope"] / 2
         return relation

@@ -22,6 +22,8 @@ class MockSide(Schema):
     like: str | None = None
     area_scale: Positive = 1.0
     shape_noise_scale: Positive = 1.0
+    #: If given, the DES shear is that of single sources out to this radius, in Mpc/h.
+    source_radius: Positive | None = None
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     calibration: CalibrationChanges = {}
 

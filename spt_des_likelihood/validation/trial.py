@@ -78,10 +78,11 @@ def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
         survey=recalibrated(survey, side.calibration),
         area_scale=side.area_scale,
         shape_noise_scale=side.shape_noise_scale,
+        source_radius=side.source_radius,
     )
+    lensing = survey.with_source_level(side.source_radius is not None).des_lensing
     return replace(
-        mock,
-        dataset=replace(mock.dataset, survey=replace(mock.dataset.survey, des_lensing=survey.des_lensing)),
+        mock, dataset=replace(mock.dataset, survey=replace(mock.dataset.survey, des_lensing=lensing))
     )
 
 

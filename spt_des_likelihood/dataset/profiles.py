@@ -1,0 +1,27 @@
+"""DES shear in annuli about each cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+
+#: In Mpc/h in the fiducial cosmology. Divided by 1 + z, it is the outer end of the lensing calibration.
+OUTER_RADIUS_TODAY = 3.2
+
+
+class ShearProfiles(NamedTuple):
+    """One row for each annulus."""
+
+    cluster: Integers  #: a row of the clusters
+    theta_arcmin: Floats
+    g_t: Floats
+    g_t_error: Floats
+    weight: Floats  #: shape (annuli, source bins)
+    rescale: Floats  #: the same shape; B Eq. 11
+
+    def select(self, rows: Mask | Integers) -> "ShearProfiles":
+        return ShearProfiles._make(column[rows] for column in self)
+
+    def joined(self, other: "ShearProfiles") -> "ShearProfiles":
+        return ShearProfiles._make(map(np.concatenate, zip(self, other, strict=True)))

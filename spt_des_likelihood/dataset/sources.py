@@ -1,0 +1,175 @@
+"""Source-level DES shear: a row for each pair of cluster and source, reduced to annuli as it is read."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.dataset.chunks import CHUNK_ROWS, count_rows, read_chunks
+from spt_des_likelihood.dataset.manifest import MAX_SOURCE_RADIUS
+from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY, ShearProfiles
+from spt_des_likelihood.dataset.survey import LensingSurvey
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
+
+MAX_SOURCES = 2_000_000_000
+#: The annuli's width in ln radius. Taking the model at their mean radius is good to 0.1%.
+_LN_WIDTH = 0.1
+#: Fewer sources than this in a bin would fix its shape noise to worse than 2%.
+_MIN_SOURCES_FOR_NOISE = 1000
+
+
+class Sources(NamedTuple):
+    """Some rows of the table. The fields are its columns."""
+
+    cluster: Integers  #: a row of the clusters
+    theta_arcmin: Floats
+    bin: Integers  #: a place among the survey's source bins
+    e_t: Floats
+    weight: Floats
+    response: Floats  #: the shear response, with that of the selection
+
+    def pieces(self) -> Iterator["Sources"]:
+        for start in range(0, len(self.e_t), CHUNK_ROWS):
+            yield Sources._make(column[start : start + CHUNK_ROWS] for column in self)
+
+
+class _Sums(NamedTuple):
+    """Over the sources of each annulus and source bin, with w the weight and R the response."""
+
+    size: Floats
+    w: Floats
+    w_r: Floats
+    w_e: Floats
+    w_ln_theta: Floats
+    ww: Floats
+    ww_ee: Floats
+    ww_er: Floats
+    ww_rr: Floats
+    www_r: Floats
+
+
+class Reduction(NamedTuple):
+    """Each row of the profiles holds one source bin of one annulus."""
+
+    profiles: ShearProfiles  #: at the radii that the lensing calibration is for
+    outskirts: ShearProfiles
+    notes: list[str]
+
+
+def read_sources(path: Path, names: Strings, bins: list[int]) -> Iterator[Sources]:
+    """Check the table piece by piece. `names` are the clusters', and `bins` the source bins' numbers."""
+    columns = ("e_t", *(name for name in Sources._fields if name != "e_t"))
+    if (count := count_rows(path, columns)) > MAX_SOURCES:
+        raise InputError(f"{path}: there are {count} rows, and the limit is {MAX_SOURCES}; keep fewer radii")
+    order = np.argsort(bins)
+    for table in read_chunks(path, columns):
+        table.label = "cluster"
+        number = table.numbers("bin")
+        table.require(
+            np.isin(number, bins),
+            f"'bin' is none of {', '.join(map(str, bins))}, the bins of the source redshifts; "
+            "correct it, or remove the row",
+        )
+        yield Sources(
+            cluster=table.references("cluster", names, "cluster"),
+            theta_arcmin=table.numbers("theta_arcmin", unit="arcmin", within=(0, 6000)),
+            bin=order[np.searchsorted(bins, number, sorter=order)],
+            e_t=table.numbers("e_t", within=(-20, 20)),
+            weight=table.numbers("weight", within=(0, 1e30)),
+            response=table.numbers("response", within=(-50, 50)),
+        )
+
+
+def write_sources(path: Path, sources: Sources, names: Strings, bins: list[int]) -> None:
+    """As FITS."""
+    from astropy.table import Table  # slow to import
+
+    columns: dict[str, Any] = sources._asdict()
+    columns |= {"cluster": names.astype(bytes)[sources.cluster], "bin": np.array(bins, np.int16)[sources.bin]}
+    Table(columns, copy=False).write(path)
+
+
+def reduce_sources(
+    pieces: Iterable[Sources],
+    lensing: LensingSurvey,
+    redshift: Floats,
+    shape_noise: Mapping[str, float],
+    source: object,
+) -> Reduction:
+    """`redshift` is each cluster's. A bin that `shape_noise` leaves out has its sigma_eff measured."""
+    bins, usable = lensing.sources.bins, lensing.sources.usable(redshift)
+    if unknown := shape_noise.keys() - set(map(str, bins)):
+        raise InputError(f"{source}: 'shape_noise' names bin {min(unknown)}, which the source redshifts lack")
+    per_arcmin, outer = fiducial_radius(1.0, redshift), OUTER_RADIUS_TODAY / (1 + redshift)
+    # One edge of the annuli is each cluster's outer radius. This many lie inside it.
+    inside = max(math.ceil(math.log(OUTER_RADIUS_TODAY / lensing.inner_radius) / _LN_WIDTH), 0)
+    rings = inside + math.ceil(math.log(MAX_SOURCE_RADIUS / outer.min()) / _LN_WIDTH) + 1
+    shape = (len(redshift), rings, len(bins))
+    totals = _Sums._make(np.zeros(math.prod(shape)) for _ in _Sums._fields)
+
+    count = too_near = 0
+    for piece in pieces:
+        radius = piece.theta_arcmin * per_arcmin[piece.cluster]
+        count, too_near = count + len(radius), too_near + int(np.sum(radius < lensing.inner_radius))
+        used = (radius >= lensing.inner_radius) & (radius < MAX_SOURCE_RADIUS) & (piece.weight > 0)
+        used &= usable[piece.cluster, piece.bin]
+        cluster, source_bin = piece.cluster[used], piece.bin[used]
+        ring = inside + np.floor(np.log(radius[used] / outer[cluster]) / _LN_WIDTH).astype(np.int64)
+        cell = np.ravel_multi_index((cluster, ring, source_bin), shape)
+        theta, e, w, r = (each[used].astype(float) for each in (piece.theta_arcmin, *piece[3:]))
+        we, wr = w * e, w * r
+        terms = _Sums(
+            np.ones(len(w)), w, wr, we, w * np.log(theta), w * w, we * we, we * wr, wr * wr, w * w * wr
+        )
+        for total, term in zip(totals, terms, strict=True):
+            np.add.at(total, cell, term)
+    if too_near > count / 2:
+        raise InputError(
+            f"{source}: most sources are inside the inner_radius of {lensing.inner_radius:g} Mpc/h; "
+            "is 'theta_arcmin' in arcmin?"
+        )
+
+    # Noisy responses can add up to nothing where there are few sources.
+    cell = np.flatnonzero(totals.w_r > 0)
+    sums = _Sums._make(total[cell] for total in totals)
+    cluster, ring, source_bin = np.unravel_index(cell, shape)
+    noise = np.zeros(len(bins))
+    for place in np.unique(source_bin):
+        own = _Sums._make(each[source_bin == place] for each in sums)
+        given = shape_noise.get(str(bins[place]))
+        noise[place] = (
+            given * own.w_r.sum() / own.w.sum() if given else _ellipticity_noise(own, bins[place], source)
+        )
+
+    # The source bins of an annulus share one radius, so that the model is needed there only once.
+    annulus = np.unique(cell // len(bins), return_inverse=True)[1]
+    theta = np.exp(np.bincount(annulus, sums.w_ln_theta) / np.bincount(annulus, sums.w))[annulus]
+    is_own_bin = np.identity(len(bins))[source_bin]
+    error = noise[source_bin] * np.sqrt(sums.ww) / sums.w_r
+    rows = ShearProfiles(
+        cluster, theta, sums.w_e / sums.w_r, error, sums.w_r[:, None] * is_own_bin, is_own_bin
+    )
+    notes = [
+        f"{int(sums.size[ring < inside].sum())} of {count} sources are at the calibrated radii, "
+        "in bins behind their clusters"
+    ]
+    return Reduction(rows.select(ring < inside), rows.select(ring >= inside), notes)
+
+
+def _ellipticity_noise(sums: _Sums, number: int, source: object) -> float:
+    """The rms of e_t about each annulus's own shear, with the weights w^2 that it has in S Eq. 17."""
+    shear = sums.w_e / sums.w_r
+    squares = sums.ww_ee - 2 * shear * sums.ww_er + shear**2 * sums.ww_rr
+    # What those come to for unit noise, as each annulus's own mean takes up a part.
+    expected = sums.ww - 2 * sums.www_r / sums.w_r + sums.ww_rr * sums.ww / sums.w_r**2
+    several = sums.size > 1
+    if np.sum(sums.size - 1) < _MIN_SOURCES_FOR_NOISE or not squares[several].sum() > 1e-12 * sums.ww.sum():
+        raise InputError(
+            f"{source}: the sources of bin {number} are too few or too alike to measure their shape noise; "
+            f"give it as 'des_lensing.shape_noise', like {{{number}: 0.26}}"
+        )
+    return math.sqrt(squares[several].sum() / expected[several].sum())
