@@ -180,7 +180,7 @@ def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource
                 f"{manifest_path}: the published DES calibration is for M200c; use 'mass_definition: 200c', "
                 "or give your own 'mass_bias' in a 'calibration' file"
             )
-        sources = _source_redshifts(tables(declared.source_redshifts, "redshift"))
+        sources = source_redshifts_from(tables(declared.source_redshifts, "redshift"))
         lensing = LensingSurvey(sources, read_calibration(declared, manifest_path), declared.inner_radius)
         if declared.sources:
             with blaming(manifest_path):
@@ -222,7 +222,7 @@ def _richness_cuts(table: Table, used: Strings, manifest: Manifest) -> RichnessC
     return RichnessCuts(names, redshift, np.reshape(minimum, (len(names), len(redshift))))
 
 
-def _source_redshifts(table: Table) -> SourceRedshifts:
+def source_redshifts_from(table: Table) -> SourceRedshifts:
     redshift, order = _sorted_redshifts(table)
     bins = [int(name[4:]) for name in table.names if re.fullmatch(r"bin_(0|[1-9]\d*)", name)]
     if not bins:

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.cosmology.solver import CosmologySolver
+from spt_des_likelihood.cosmology.solver import CosmologySolver, Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import read_dataset
@@ -55,14 +55,17 @@ class ClusterLikelihood:
     def checked(self, values: Parameters) -> Parameters:
         return checked(values, self.dataset.survey, self._mass_calibration.sections)
 
+    def _calibration_terms(self, parameters: Parameters, universe: Universe, ln_rates: Floats) -> Floats:
+        curves = self.lensing(parameters, universe.background)
+        return self._mass_calibration(parameters, universe, curves, ln_rates)
+
     def __call__(self, values: Parameters) -> Evaluation:
         """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
         parameters = self.checked(values)
         solution = self.cosmology(parameters[COSMOLOGY])
         universe = solution.universe(self.dataset.survey.manifest.overdensity)
         abundance = self._abundance(parameters, universe)
-        curves = self.lensing(parameters, solution.background)
-        calibration = self._mass_calibration(parameters, universe, curves, abundance.ln_rates)
+        calibration = self._calibration_terms(parameters, universe, abundance.ln_rates)
         return Evaluation(
             abundance=abundance.ln_likelihood,
             mass_calibration=float(calibration.sum()),

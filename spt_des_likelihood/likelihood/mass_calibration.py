@@ -66,9 +66,12 @@ def joint_density(
 class MassCalibration:
     """ln P(follow-up data | xi, z, selected) for each cluster, B Eq. 56. It is 0 without any."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, lensing: LensingCurves) -> None:
+    def __init__(
+        self, dataset: Dataset, settings: Settings, lensing: LensingCurves, extra: Sequence[Observable] = ()
+    ) -> None:
+        """`extra` observables join those of the dataset."""
         survey, clusters = dataset.survey, dataset.clusters
-        follow_up = follow_up_of(dataset, settings, lensing)
+        follow_up = [*follow_up_of(dataset, settings, lensing), *extra]
         with_richness = clusters.redshift[follow_up[0].sightlines]
         #: The scaling relations that must be among the parameters.
         self.sections = needed_sections(

@@ -39,6 +39,9 @@ class Observable(ABC):
     order: Integers
     #: The number of nodes in mass that this observable calls for, if more than the usual.
     mass_order: Integers | None = None
+    #: If given, shape (3, sightlines): each quadrature leaves the posterior means of x, x^2 and x^3 here.
+    #: The observable must be the one whose scatter depends on mass.
+    moments: Floats | None = None
 
     @abstractmethod
     def evaluate(self, state: State) -> tuple[Floats, Floats]:

@@ -29,6 +29,7 @@ _COMPLETE_SECTIONS = {
     richness.SECTION: POWER_LAW_PARAMETERS,
     richness.WISE_SECTION: POWER_LAW_PARAMETERS,
     lensing_mass.SECTION: lensing_mass.PARAMETERS,
+    lensing_mass.POWER_LAW_SECTION: lensing_mass.POWER_LAW_PARAMETERS,
     **{kind.section: kind.parameters for kind in measurement_kinds().values()},
 }
 #: A lensing programme's `structure_noise` may be left at 0, as few give an error on that.

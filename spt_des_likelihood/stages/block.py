@@ -16,6 +16,7 @@ MASS_FUNCTION = "cluster_mass_function"
 ABUNDANCE = "abundance"
 LENSING = "cluster_lensing"
 MASS_CALIBRATION = "mass_calibration"
+AVERAGE_PROFILES = "average_profiles"
 LIKELIHOODS = "likelihoods"
 #: The numbers that `[pipeline] extra_output` may name.
 DERIVED = (
@@ -26,6 +27,7 @@ DERIVED = (
     f"{ABUNDANCE}/expected_count",
     f"{LIKELIHOODS}/abundance_like",
     f"{LIKELIHOODS}/mass_calibration_like",
+    f"{LIKELIHOODS}/average_profiles_like",
 )
 #: Set to its cause when a stage finds the point impossible; the later stages then do nothing.
 REJECTION = "spt_des", "rejected"

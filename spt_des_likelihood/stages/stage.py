@@ -39,6 +39,8 @@ class Stage(ABC):
     name: ClassVar[str]
     #: The options of this stage alone.
     options: ClassVar[tuple[str, ...]] = ()
+    #: The schema that holds them.
+    schema: ClassVar[type[StageSettings]] = StageSettings
     #: Whether it reports a likelihood, under its `name`.
     has_likelihood: ClassVar[bool] = False
 
@@ -112,9 +114,7 @@ class Stage(ABC):
         given = {name: ini.get(section, name, fallback="").strip("'\" ") for name in known}
         for name in filter(given.get, known):
             options[option_section, name]  # CosmoSIS warns about an option that was not read
-        return validated(
-            StageSettings, {name: value for name, value in given.items() if value}, f"[{section}]"
-        )
+        return validated(cls.schema, {name: value for name, value in given.items() if value}, f"[{section}]")
 
     @staticmethod
     def execute(block: Any, stage: "Stage") -> int:

@@ -46,8 +46,15 @@ _MAX_SKEW = 0.1
 
 
 @formula
-def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats, paths: LaneArray) -> Real:
-    """ln of the integral. `paths` comes with the nodes and weights of ln zeta."""
+def ln_nested_sum(
+    block: Block, guide: Guide, orders: Integers, hermite: Floats, paths: LaneArray, moments: LaneArray
+) -> Real:
+    """ln of the integral. `paths` comes with the nodes and weights of ln zeta.
+
+    `moments`, which may be empty, gets the means of the first powers of the variable inside the mass.
+    """
+    for power in range(len(moments)):
+        moments[power] = 0.0
     count = orders[0]
     for variable in range(1, block.mass):
         count = _branch(block, guide, variable, hermite[orders[variable]], orders[variable], paths, count)
@@ -76,7 +83,9 @@ def ln_nested_sum(block: Block, guide: Guide, orders: Integers, hermite: Floats,
         else:
             order = orders[block.size - 1]
             _place_inner(block, guide, pull_slope, paths, count)
-            peak, total = _add_inner(block, hermite[order], order, paths, count, peak, total)
+            peak, total = _add_inner(block, hermite[order], order, paths, count, peak, total, moments)
+    for power in range(len(moments)):
+        moments[power] /= total
     return peak + np.log(total * width)
 
 
@@ -194,7 +203,14 @@ def _place_inner(block: Block, guide: Guide, pull_slope: Real, paths: LaneArray,
 
 @formula
 def _add_inner(
-    block: Block, rule: Floats, order: int, paths: LaneArray, count: int, peak: Real, total: Real
+    block: Block,
+    rule: Floats,
+    order: int,
+    paths: LaneArray,
+    count: int,
+    peak: Real,
+    total: Real,
+    moments: LaneArray,
 ) -> tuple[Real, Real]:
     values = paths[_VALUES, :count]
     for index in range(order):
@@ -206,17 +222,25 @@ def _add_inner(
         for path in range(count):
             deviate = paths[_DEVIATE_CENTRE, path] + paths[_DEVIATE_WIDTH, path] * node
             values[path] += paths[_LN_INTEGRAND, path] + (ln_weight - 0.5 * deviate * deviate)
+        last_peak = peak
         peak, total = _add_exponentials(values, peak, total)
+        for power in range(len(moments)):
+            moment = moments[power] * np.exp(last_peak - peak)
+            for path in range(count):
+                values[path] *= paths[_INNER_CENTRE, path] + paths[_INNER_WIDTH, path] * node
+                moment += values[path]
+            moments[power] = moment
     return peak, total
 
 
 @formula
 def _add_exponentials(exponents: LaneArray, peak: Real, total: Real) -> tuple[Real, Real]:
-    """Add to a sum that is held as total exp(peak)."""
+    """Add to a sum that is held as total exp(peak). The `exponents` become the terms added."""
     new_peak = peak
     for index in range(len(exponents)):
         new_peak = np.maximum(exponents[index], new_peak)
     total *= np.exp(peak - new_peak)
     for index in range(len(exponents)):
-        total += np.exp(exponents[index] - new_peak)
+        exponents[index] = np.exp(exponents[index] - new_peak)
+        total += exponents[index]
     return new_peak, total

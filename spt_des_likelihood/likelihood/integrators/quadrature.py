@@ -44,9 +44,13 @@ class Quadrature:
 
     def __call__(self, terms: Terms) -> Floats:
         """ln of the integral for each sightline."""
-        return _integrate(
-            self._plan, terms, self._layout.address, self._layout.latent, *self._rules, self._max_paths
-        )
+        layout = self._layout
+        wanted = [(each.sightlines, each.moments) for each in layout.observables if each.moments is not None]
+        result = np.zeros((4 if wanted else 1, layout.column.shape[1]))
+        _integrate(self._plan, terms, layout.address, layout.latent, *self._rules, self._max_paths, result)
+        for sightlines, moments in wanted:
+            result[1:].take(sightlines, axis=1, out=moments)
+        return result[0]
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: float) -> _Plan:
@@ -115,9 +119,11 @@ def _integrate(
     hermite: Floats,
     legendre: Floats,
     max_paths: int,
-) -> Floats:
+    result: Floats,
+) -> None:
+    """Fill the first row of `result` with ln of the integrals, and any others with `Observable.moments`."""
     variables = plan.term.shape[1]
-    result = np.zeros(terms.data[MASS_TERM].shape[1])
+    moments = empty_lanes(1, len(result))[0, 1:]
     relation = empty_lanes(variables, 4)
     data = empty_lanes(variables, max([len(table) for table in terms.data]))
     data_rows, address, latent = np.zeros((3, variables), dtype=np.int64)
@@ -147,5 +153,7 @@ def _integrate(
         rest, measure = fit_guide(block, guide, guesses[index], legendre, resolution, scratch)
         nodes, ln_weights = paths[COORDINATES, : orders[0]], paths[PATH_LN_WEIGHT, : orders[0]]
         write_detection_rule(rest, measure, resolution, scratch, nodes, ln_weights)
-        scatter(result, plan.column[index, block.mass], ln_nested_sum(block, guide, orders, hermite, paths))
-    return result
+        sightlines = plan.column[index, block.mass]
+        scatter(result[0], sightlines, ln_nested_sum(block, guide, orders, hermite, paths, moments))
+        for power in range(len(moments)):
+            scatter(result[1 + power], sightlines, moments[power])
