@@ -41,7 +41,7 @@ from spt_des_likelihood.outputs import new_folder
 
 DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
 #: The mean SZ core radius in Mpc/h, B Eq. 34.
-_CORE_RADIUS = 1 / 3.76
+CORE_RADIUS = 1 / 3.76
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def draw_mock(
     if not count:
         raise InputError("the mock has no clusters; use a larger area or a brighter SZ relation")
     found = _Detections._make(np.concatenate(column) for column in zip(*batches, strict=True))
-    core_angle = for_noise.exponential(_CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
+    core_angle = for_noise.exponential(CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
     names = np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)])
     clusters = Clusters.of(
         name=names,

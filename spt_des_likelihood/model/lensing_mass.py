@@ -18,10 +18,11 @@ POWER_LAW_PARAMETERS = (
     *("ln_variance", "variance_mass_slope", "variance_redshift_slope"),
 )
 
-#: ln(PIVOT_MASS / M_0), with the M_0 of B Eq. 36.
-_PIVOT_OFFSET = math.log(PIVOT_MASS / 2e14)
+#: The M_0 of B Eq. 36, in Msun/h.
+RELATION_PIVOT_MASS = 2e14
+_PIVOT_OFFSET = math.log(PIVOT_MASS / RELATION_PIVOT_MASS)
 #: B Eq. 39: the differences between two hydrodynamical simulations, added in quadrature.
-_BARYON_ERROR = {"bias_1": 0.02, "bias_slope": 0.018, "scatter": 0.25, "scatter_slope": 0.59}
+BARYON_ERROR = {"bias_1": 0.02, "bias_slope": 0.018, "scatter": 0.25, "scatter_slope": 0.59}
 
 
 class LensingMassRelation:
@@ -31,7 +32,7 @@ class LensingMassRelation:
 
     def __init__(self, table: MassBias, redshift: Floats) -> None:
         def with_baryons(name: str, error: list[float] | float) -> Floats:
-            return np.asarray(np.hypot(error, _BARYON_ERROR[name]))
+            return np.asarray(np.hypot(error, BARYON_ERROR[name]))
 
         def at_redshift(values: list[float] | Floats) -> Floats:
             return np.interp(redshift, table.redshifts, values)
