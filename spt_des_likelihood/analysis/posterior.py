@@ -11,7 +11,8 @@ class Point(NamedTuple):
     ln_likelihood: float
     ln_prior: float
     derived: Floats
-    #: Each cluster's term in ln L. Their gradients' outer products add up to the Fisher matrix.
+    #: Each cluster's term in ln L, then the whitened residuals of any stacks. The outer products of
+    #: their gradients add up to the Fisher matrix.
     cluster_terms: Floats
 
     @property

@@ -15,7 +15,7 @@ from spt_des_likelihood.analysis.posterior import Point
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.block import ABUNDANCE, MASS_CALIBRATION, REJECTION
+from spt_des_likelihood.stages.block import ABUNDANCE, AVERAGE_PROFILES, MASS_CALIBRATION, REJECTION
 from spt_des_likelihood.stages.stage import Stage
 
 #: Entries by "section.name", as on CosmoSIS's command line.
@@ -24,6 +24,7 @@ Overrides = Mapping[str, object]
 _CLUSTER_TERMS = {
     "abundance": (ABUNDANCE, "ln_rates"),
     "mass_calibration": (MASS_CALIBRATION, "cluster_terms"),
+    "average_profiles": (AVERAGE_PROFILES, "cluster_terms"),
 }
 
 
@@ -102,6 +103,7 @@ class PipelinePosterior:
             else stages[0].analysis.stages
         )
         self._terms = [key for name, key in _CLUSTER_TERMS.items() if name in summed]
+        self._has_stacks = "average_profiles" in summed
 
     def ln_prior(self, vector: Floats) -> float:
         return float(self.pipeline.prior(vector))
@@ -112,6 +114,8 @@ class PipelinePosterior:
             ln_likelihood, extra, block = self.pipeline.likelihood(vector, return_data=True)
             if block is not None and not block.has_value(*REJECTION):
                 terms = sum((block.get_double_array_1d(*key) for key in self._terms), np.zeros(1))
+                if self._has_stacks:
+                    terms = np.append(terms, block.get_double_array_1d(AVERAGE_PROFILES, "residuals"))
                 return Point(ln_likelihood, ln_prior, np.array(extra, dtype=float)[self._derived], terms)
         return Point(-np.inf, ln_prior, nothing, nothing)
 
