@@ -1,5 +1,6 @@
 """Write results whole or not at all, and never over earlier ones."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -8,6 +9,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from spt_des_likelihood.errors import InputError
+
+#: The ending of what `replaced_file` leaves behind if it is killed.
+UNFINISHED = ".unfinished"
 
 
 def _refuse(destination: Path) -> NoReturn:
@@ -44,3 +48,13 @@ def new_file(destination: Path) -> Iterator[Path]:
         draft.rename(destination)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replaced_file(destination: Path) -> Iterator[Path]:
+    """As `new_file`, for a file of our own that is renewed. A kill leaves the old one or the new."""
+    draft = destination.with_suffix(UNFINISHED)
+    yield draft
+    with draft.open("rb") as file:
+        os.fsync(file)
+    draft.replace(destination)

@@ -49,7 +49,7 @@ def test_import_is_blind_by_default_and_shows_nothing(shared, tmp_path):
     assert read_dataset(tmp_path / "y3").survey.manifest.blind
     run = spt_des("evaluate", tmp_path / "y3", shared / "reference/cases/fiducial.ini")
     assert run.exit_code == 1
-    assert "blind" in run.stderr
+    assert "spt-des keygen" in run.stderr
     assert not run.stdout
 
 

@@ -257,6 +257,7 @@ def test_each_module_yaml_lists_what_its_stage_writes(workspace):
         assert set(block.keys()) - before <= listed
         assert set(described["params"]) == {
             "dataset",
+            "blinding_key",
             "richness_noise",
             "accuracy",
             *type(module.data).options,

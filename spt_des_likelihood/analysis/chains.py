@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.values import parse_values
+from spt_des_likelihood.analysis.header import Header, read_header
+from spt_des_likelihood.analysis.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.blinding import Blinding
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 #: The share of an emcee chain that is dropped as burn-in.
 BURN_IN = 0.3
+_TRAILER_BYTES = 4096
 _SAMPLER_COLUMNS = ("prior", "like", "post", "weight", "log_weight")
 
 
@@ -32,6 +35,8 @@ class Chain(NamedTuple):
     options: configparser.RawConfigParser
     start: Parameters
     bounds: dict[str, tuple[float, float]]  #: of the varied parameters
+    blinded_by: str | None  #: tells its key from others
+    blinding: Blinding | None  #: if that key was given
 
     def mean_and_error(self) -> tuple[Floats, Floats]:
         mean = self.weights @ self.samples
@@ -51,38 +56,25 @@ class Chain(NamedTuple):
         }
 
 
-def read_chain(path: Path) -> Chain:
-    """For MultiNest, nautilus and emcee."""
-    lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
-    comments = "\n".join(line for line in lines if line.startswith("#"))
-    metadata = dict(re.findall(r"^#(\w+)=(\S+)", comments, re.MULTILINE))
-    rows = [line for line in lines if line.strip() and not line.startswith("#")]
-    if not rows:
-        raise InputError(f"{path}: the chain is empty; let its run complete")
-    if metadata.get("sampler") not in ("multinest", "nautilus", "emcee"):
+def read_chain(path: Path, key_file: Path | None = None) -> Chain:
+    """For MultiNest, nautilus and emcee. Given its key, a blinded chain has its `blinding`."""
+    header = read_header(path).checked()
+    if header.metadata.get("sampler") not in ("multinest", "nautilus", "emcee"):
         raise InputError(f"{path}: not a CosmoSIS chain from MultiNest, nautilus or emcee")
-    # Under --smp, CosmoSIS fails after emcee's last step and before it marks the chain complete.
-    has_every_step = len(rows) >= int(metadata.get("walkers", 1)) * float(metadata.get("samples", "inf"))
-    if metadata.get("complete") != "1" and not has_every_step:
-        raise InputError(f"{path}: the chain is unfinished or cut short; let its run complete")
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TRAILER_BYTES, 0))
+        if not re.search(rb"^#complete=1\s*(#.*\s*)*\Z", file.read(), re.MULTILINE):
+            raise InputError(f"{path}: the chain is unfinished or cut short; let its run complete")
+    blinding = blinding_of(header, key_file) if key_file else None
     try:
-        return _assemble(
-            path, lines[0].lstrip("#").lower().split(), np.loadtxt(rows, ndmin=2), metadata, comments
-        )
+        return _assemble(header, np.loadtxt(path, ndmin=2, encoding="utf-8"), blinding)
     except (ValueError, KeyError, configparser.Error) as error:
         raise InputError(f"{path}: the chain is damaged: {error}") from None
 
 
-def _embedded_ini(comments: str, kind: str) -> str:
-    inside = comments.partition(f"START_OF_{kind}_INI")[2].partition(f"END_OF_{kind}_INI")[0]
-    return re.sub(r"^## ?", "", inside, flags=re.MULTILINE)
-
-
-def _assemble(
-    path: Path, headings: list[str], table: Floats, metadata: dict[str, str], comments: str
-) -> Chain:
-    sampler, varied, lengths = metadata["sampler"], int(metadata["n_varied"]), None
-    if sampler == "emcee":
+def _assemble(header: Header, table: Floats, blinding: Blinding | None) -> Chain:
+    metadata, headings, varied, lengths = header.metadata, header.columns, header.varied, None
+    if metadata["sampler"] == "emcee":
         steps = table.reshape(-1, int(metadata["walkers"]), len(headings))
         steps = steps[int(BURN_IN * len(steps)) :]
         # From the spread of the walkers' means. Summing each walker's autocorrelation instead gives
@@ -97,17 +89,9 @@ def _assemble(
     kept = weights > 0
     weights = weights[kept] / weights.sum()
     names = [name for name in columns if name not in _SAMPLER_COLUMNS]
-    options, values = configparser.RawConfigParser(), configparser.RawConfigParser()
-    options.read_string(_embedded_ini(comments, "PARAMS"))
-    values.read_string(_embedded_ini(comments, "VALUES"))
-    entries = {
-        f"{section.lower()}--{name}": text.split()
-        for section in values
-        for name, text in values[section].items()
-    }
     return Chain(
-        path=path,
-        sampler=sampler,
+        path=header.path,
+        sampler=metadata["sampler"],
         names=names,
         varied=varied,
         samples=np.column_stack([columns[name][kept] for name in names]),
@@ -115,9 +99,9 @@ def _assemble(
         ln_likelihood=(columns["post"] - columns["prior"])[kept],
         effective_size=lengths * int(metadata["walkers"]) if lengths else 1 / np.sum(weights**2),
         autocorrelation_lengths=lengths,
-        options=options,
-        start=parse_values(_embedded_ini(comments, "VALUES"), path),
-        bounds={
-            name: (float(words[0]), float(words[-1])) for name, words in entries.items() if len(words) > 1
-        },
+        options=header.options,
+        start=header.start,
+        bounds={str(each).lower(): each.limits for each in header.varied_parameters()},
+        blinded_by=header.record["key"] if header.is_blinded else None,
+        blinding=blinding,
     )

@@ -81,8 +81,8 @@ def converted(mass: Floats, redshift: Floats, given: float, wanted: float) -> Fl
     return PIVOT_MASS * np.exp(ln_m200c + ln_mass_ratio(concentration, wanted))
 
 
-def mass_table(likelihood: ClusterLikelihood, moments: Moments) -> Any:
-    """An astropy table of each mass's median and central 68% interval."""
+def mass_table(likelihood: ClusterLikelihood, moments: Moments, blinding_factor: float | None = None) -> Any:
+    """An astropy table of each mass's median and central 68% interval. Blinded ones are named as such."""
     from astropy.table import Table
 
     clusters, own = likelihood.dataset.clusters, likelihood.dataset.survey.manifest.overdensity
@@ -93,9 +93,9 @@ def mass_table(likelihood: ClusterLikelihood, moments: Moments) -> Any:
             ("_low", -1, "16th percentile"),
             ("_high", 1, "84th percentile"),
         ):
-            mass = PIVOT_MASS * np.exp(moments.quantile(sigmas))
+            mass = PIVOT_MASS * np.exp(moments.quantile(sigmas)) * (blinding_factor or 1)
             # The h is in the name too, as FITS has no such unit and CSV has none at all.
-            name = f"m{definition}{suffix}_msun_over_h"
+            name = f"{'blinded_' * bool(blinding_factor)}m{definition}{suffix}_msun_over_h"
             table[name] = (
                 mass
                 if definition == str(own)

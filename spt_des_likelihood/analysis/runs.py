@@ -1,11 +1,14 @@
 """Rebuild the likelihood that a chain sampled, from the chain's own header."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from spt_des_likelihood.analysis.chains import Chain
+from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import InputError, blaming
+from spt_des_likelihood.likelihood.blinding import by_name, with_values
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.parameters import known_parameters
 from spt_des_likelihood.likelihood.settings import Settings
@@ -17,8 +20,10 @@ _OUR_LIKELIHOODS = ("abundance", "mass_calibration")
 
 
 def our_values(chain: Chain, likelihood: ClusterLikelihood, row: int | None) -> Parameters:
-    """`Chain.values_at`, less those of other probes."""
+    """`Chain.values_at`, less those of other probes. They are true values, even if it is blinded."""
     known, values = known_parameters(likelihood.dataset.survey), chain.values_at(row)
+    if chain.blinding:
+        values = with_values(values, chain.blinding.reveal(by_name(values)).values)
     return {
         section: {name: value for name, value in values[section].items() if name in known[section]}
         for section in values.keys() & known
@@ -27,6 +32,8 @@ def our_values(chain: Chain, likelihood: ClusterLikelihood, row: int | None) -> 
 
 def likelihood_of(chain: Chain, dataset: Path | None = None) -> ClusterLikelihood:
     """`dataset` is for when the chain's own has moved. One that the chain was not run on is refused."""
+    if chain.blinded_by and not chain.blinding:
+        raise InputError(f"{chain.path} is blinded; name its key with --key")
     modules = chain.options.get("pipeline", "modules", fallback="").split()
     stages, options = dict[str, str](), dict[str, str]()
     for module in filter(chain.options.has_section, modules):
@@ -36,16 +43,20 @@ def likelihood_of(chain: Chain, dataset: Path | None = None) -> ClusterLikelihoo
             options |= {name: value.strip("'\" ") for name, value in section.items() if value}
     if "dataset" not in options:
         raise InputError(f"{chain.path}: the chain is not from this package's stages")
+    options.pop("blinding_key", None)  # the chain's points are revealed one by one, in `our_values`
     with blaming(f"{chain.path} (--dataset names the data, if they have moved)"):
+        data = read_dataset(dataset or options["dataset"])
+        data = replace(data, survey=data.survey.changed(blind=False))
         likelihood = ClusterLikelihood(
-            dataset or options["dataset"],
-            **{name: options[name] for name in options.keys() & Settings.model_fields},
+            data, **{name: options[name] for name in options.keys() & Settings.model_fields}
         )
         if len(stages) == len(modules):  # another probe's share of ln L cannot be recomputed here
             summed = chain.options.get("pipeline", "likelihoods", fallback=" ".join(stages.values())).split()
             for row in chain.draw_rows(3):
                 result = likelihood(our_values(chain, likelihood, row))
                 found = sum(getattr(result, name) for name in _OUR_LIKELIHOODS if name in summed)
+                if chain.blinding:
+                    found += chain.blinding.reveal(by_name(chain.values_at(row))).ln_weight
                 if not np.abs(found - chain.ln_likelihood[row]) < _TOLERANCE:
                     raise InputError(
                         f"the chain was run on another dataset than {dataset or options['dataset']} now holds"

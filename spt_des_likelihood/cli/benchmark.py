@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from spt_des_likelihood.cli.options import PATH
+from spt_des_likelihood.cli.options import PATH, key, key_override
 
 _RUN_COSMOSIS = "from cosmosis.main import main; raise SystemExit(main())"
 
@@ -17,8 +17,9 @@ _RUN_COSMOSIS = "from cosmosis.main import main; raise SystemExit(main())"
 @click.command()
 @click.argument("ini", type=PATH, default="ini/lcdm.ini")
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
+@key
 @click.option("--calls", type=click.IntRange(min=2), default=2000, show_default=True)
-def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
+def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int) -> None:
     """Time one CosmoSIS call of INI (default ini/lcdm.ini), each stage, and the start-up.
 
     The speed-up is against the collaboration's pipeline on the real sample.
@@ -26,7 +27,7 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
     from spt_des_likelihood.stages.benchmark import time_pipeline
     from spt_des_likelihood.stages.posterior import dataset_override
 
-    overrides = dataset_override(dataset)
+    overrides = dataset_override(dataset) | key_override(key)
     timings = time_pipeline(ini, overrides, calls=calls)
     costs = timings.stages | {
         "CosmoSIS itself": timings.call - sum(timings.stages.values()),
@@ -39,7 +40,7 @@ def benchmark(ini: Path, dataset: Path | None, calls: int) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         overrides |= {"runtime.sampler": "test", "test.save_dir": scratch}
-        settings = [f"{key}={value}" for key, value in overrides.items()]
+        settings = [f"{name}={value}" for name, value in overrides.items()]
         began = time.perf_counter()
         subprocess.run(
             [sys.executable, "-c", _RUN_COSMOSIS, str(ini), "-p", *settings],

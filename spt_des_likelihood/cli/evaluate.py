@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import PATH, choice, power
+from spt_des_likelihood.cli.options import BLINDED, PATH, choice, key, power
 
 _FOLLOW_UP = "--follow-up"
 _FOLLOW_UP_NAMES = ("richness", "des", "hst", "megacam", "xray")
@@ -27,6 +27,7 @@ class _Evaluate(click.Command):
 @click.command(cls=_Evaluate)
 @click.argument("dataset", type=PATH)
 @click.argument("values", type=PATH)
+@key
 @power
 @click.option(
     "--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature", show_default=True
@@ -43,18 +44,22 @@ class _Evaluate(click.Command):
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="For the Monte Carlo integrator.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each field and cluster.")
-def evaluate(dataset: Path, values: Path, follow_up: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def evaluate(
+    dataset: Path, values: Path, key: Path | None, follow_up: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
     """The likelihood of DATASET at the point in the ini file VALUES."""
-    from spt_des_likelihood.dataset.values import read_values
+    from spt_des_likelihood.dataset.values import read_values, read_varied
     from spt_des_likelihood.errors import blaming
     from spt_des_likelihood.likelihood.full import ClusterLikelihood
 
     point = read_values(values)
-    likelihood = ClusterLikelihood(dataset, follow_up=" ".join(follow_up) or None, **options)
+    likelihood = ClusterLikelihood(
+        dataset, blinding_key=key, follow_up=" ".join(follow_up) or None, **options
+    )
     with blaming(values):
-        result = likelihood(point)
+        result = likelihood(point, read_varied(values) if key else ())
     survey, clusters = likelihood.dataset.survey, likelihood.dataset.clusters
-    for note in likelihood.dataset.notes:
+    for note in likelihood.dataset.notes + [BLINDED] * likelihood.is_blinded:
         click.echo(note, err=True)
     totals = {name: getattr(result, name) for name in ("expected_count", "abundance", "mass_calibration")}
     if not as_json:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import PATH
+from spt_des_likelihood.cli.options import BLINDED, PATH, key, key_override
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.outputs import new_file
 
@@ -18,6 +18,7 @@ _FORECAST_CLUSTERS = 30_000
 @click.command()
 @click.argument("ini", type=PATH)
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
+@key
 @click.option(
     "--forecast",
     is_flag=True,
@@ -27,14 +28,16 @@ _FORECAST_CLUSTERS = 30_000
     "--walkers", type=PATH, help="Write starting points for emcee's start_points option to this new file."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def fit(ini: Path, dataset: Path | None, forecast: bool, walkers: Path | None, as_json: bool) -> None:
+def fit(
+    ini: Path, dataset: Path | None, key: Path | None, forecast: bool, walkers: Path | None, as_json: bool
+) -> None:
     """The peak of INI's posterior, and its Laplace errors."""
     import numpy as np
 
     from spt_des_likelihood.analysis import fit as fitting
     from spt_des_likelihood.stages.posterior import PipelinePosterior, dataset_override
 
-    options = dataset_override(dataset)
+    options = dataset_override(dataset) | key_override(key)
     if forecast:
         posterior, oversampling = _oversampled(ini, options)
         result = fitting.forecast(posterior, oversampling)
@@ -57,6 +60,8 @@ def fit(ini: Path, dataset: Path | None, forecast: bool, walkers: Path | None, a
                 header=" ".join(posterior.names),
             )
 
+    if posterior.pipeline.blinding:
+        click.echo(BLINDED, err=True)
     names = posterior.names + posterior.derived_names
     values, errors = np.append(result.peak, result.derived), np.append(result.errors, result.derived_errors)
     if as_json:

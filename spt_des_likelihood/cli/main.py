@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli import benchmark, datasets, emulator, evaluate, fit, results, validate
+from spt_des_likelihood.cli import benchmark, blinding, datasets, emulator, evaluate, fit, results, validate
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 
@@ -32,6 +32,8 @@ for _command in (
     datasets.mock,
     evaluate.evaluate,
     fit.fit,
+    blinding.keygen,
+    blinding.unblind,
     validate.validate,
     results.summary,
     results.report,

@@ -18,3 +18,10 @@ power = click.option(
     show_default=True,
     help="The source of the power spectrum.",
 )
+key = click.option("--key", type=PATH, help="The file of the blinding key, which blind data need.")
+BLINDED = "These values are blinded."
+
+
+def key_override(file: Path | None) -> dict[str, str]:
+    """The change to an ini file that --key stands for."""
+    return {"DEFAULT.blinding_key": str(file).replace("%", "%%")} if file else {}

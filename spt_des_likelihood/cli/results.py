@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.cli.options import BLINDED, PATH, key, power
 from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.outputs import new_file, new_folder
 
@@ -28,9 +28,9 @@ def summary(chain: Path, truth: Path | None) -> None:
     click.echo(
         f"{'parameter':{width}} {'mean':>10} {'error':>9}" + (f" {'truth':>9} {'sigmas':>7}" if truth else "")
     )
-    for key, mean, error in zip(result.names, *result.mean_and_error(), strict=True):
-        section, _, name = key.partition("--")
-        line = f"{key:{width}} {mean:10.4f} {error:9.4f}"
+    for column, mean, error in zip(result.names, *result.mean_and_error(), strict=True):
+        section, _, name = column.partition("--")
+        line = f"{column:{width}} {mean:10.4f} {error:9.4f}"
         if (true := values.get(section, {}).get(name)) is not None:
             line += f" {true:9.4f} {(mean - true) / error:+7.1f}"
         click.echo(line)
@@ -39,11 +39,14 @@ def summary(chain: Path, truth: Path | None) -> None:
         f"{result.effective_size:.0f} effective samples"
         + (f", {lengths:.0f} autocorrelation times long" if lengths else "")
     )
+    if result.blinded_by:
+        click.echo(BLINDED)
 
 
 @click.command()
 @click.argument("chains", type=PATH, nargs=-1, required=True)
 @_moved_dataset
+@key
 @click.option("--output", type=PATH, help="A new folder.  [default: the first chain's name, with _report]")
 @click.option(
     "--replicates",
@@ -52,13 +55,15 @@ def summary(chain: Path, truth: Path | None) -> None:
     show_default=True,
     help="Mocks for the p-values.",
 )
-def report(chains: tuple[Path, ...], dataset: Path | None, output: Path | None, replicates: int) -> None:
+def report(
+    chains: tuple[Path, ...], dataset: Path | None, key: Path | None, output: Path | None, replicates: int
+) -> None:
     """One HTML page of constraints and goodness of fit for the first of CHAINS, with the others overlaid."""
     from spt_des_likelihood.report.page import write_report
 
     output = output or chains[0].with_name(f"{chains[0].stem}_report")
     with new_folder(output) as draft:
-        write_report(chains, dataset, draft, replicates=replicates)
+        write_report(chains, dataset, draft, replicates=replicates, key=key)
     click.echo(f"Wrote {output / 'index.html'}")
 
 
@@ -66,11 +71,14 @@ def report(chains: tuple[Path, ...], dataset: Path | None, output: Path | None, 
 @click.argument("source", type=PATH)
 @click.argument("destination", type=PATH)
 @_moved_dataset
+@key
 @click.option("--lensing/--no-lensing", default=True, show_default=True, help="Use each cluster's own shear.")
 @click.option(
     "--samples", type=click.IntRange(min=1), default=200, show_default=True, help="Taken from a chain."
 )
-def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool, samples: int) -> None:
+def masses(
+    source: Path, destination: Path, dataset: Path | None, key: Path | None, lensing: bool, samples: int
+) -> None:
     """Write each cluster's M200c and M500c to DESTINATION (.ecsv, .csv or .fits).
 
     SOURCE is a chain to average over, or a values file (.ini), which needs --dataset.
@@ -78,7 +86,7 @@ def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool,
     from spt_des_likelihood.analysis.chains import read_chain
     from spt_des_likelihood.analysis.masses import MassPosteriors, mass_table
     from spt_des_likelihood.analysis.runs import likelihood_of, our_values
-    from spt_des_likelihood.dataset.values import read_values
+    from spt_des_likelihood.dataset.values import read_values, read_varied
     from spt_des_likelihood.likelihood.full import ClusterLikelihood
     from spt_des_likelihood.model.population import Parameters
 
@@ -87,11 +95,15 @@ def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool,
     points: list[Parameters]
     with new_file(destination) as draft:
         if source.suffix.lower() != ".ini":
-            chain = read_chain(source)
+            chain = read_chain(source, key)
             likelihood = likelihood_of(chain, dataset)
             points = [our_values(chain, likelihood, row) for row in chain.draw_rows(samples)]
+            factor = chain.blinding.factor("mass", {}, {}) if chain.blinding else None
         elif dataset:
-            likelihood, points = ClusterLikelihood(dataset), [read_values(source)]
+            likelihood, values = ClusterLikelihood(dataset, blinding_key=key), read_values(source)
+            with blaming(source):
+                point, factors = likelihood.behind_blinding(values, read_varied(source) if key else ())
+            points, factor = [point], factors("mass") if likelihood.is_blinded else None
         else:
             raise InputError(f"{source} is a values file; name the data with --dataset")
         with blaming(source):
@@ -99,8 +111,8 @@ def masses(source: Path, destination: Path, dataset: Path | None, lensing: bool,
             moments = MassPosteriors(
                 likelihood, data.follow_up if lensing else data.follow_up - {"des", *data.pointed}
             )(points)
-        mass_table(likelihood, moments).write(draft)
-    click.echo(f"Wrote {destination}: masses in Msun/h for {likelihood.dataset}")
+        mass_table(likelihood, moments, factor).write(draft)
+    click.echo(f"Wrote {destination}: {'blinded ' * bool(factor)}masses in Msun/h for {likelihood.dataset}")
 
 
 @click.command()

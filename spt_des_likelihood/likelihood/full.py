@@ -1,6 +1,8 @@
 """The whole likelihood in one call, from the same parts that the CosmoSIS stages use."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import Abundance
+from spt_des_likelihood.likelihood.blinding import Blinding, by_name, with_values
 from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.parameters import checked
@@ -45,6 +48,7 @@ class ClusterLikelihood:
         self.dataset = dataset = settings.applied_to(
             dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
         )
+        self._key = settings.key_for(dataset)
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
         self.cosmology = CosmologySolver(settings.power)
@@ -59,9 +63,28 @@ class ClusterLikelihood:
         curves = self.lensing(parameters, universe.background)
         return self._mass_calibration(parameters, universe, curves, ln_rates)
 
-    def __call__(self, values: Parameters) -> Evaluation:
-        """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
+    def behind_blinding(
+        self, values: Parameters, varied: Collection[Any] = ()
+    ) -> tuple[Parameters, Callable[[str], float]]:
+        """The true point that `values` stand for, and the factor with which to show each derived quantity.
+
+        `varied` are CosmoSIS's objects for the parameters that a chain would vary.
+        """
         parameters = self.checked(values)
+        if self._key is None:
+            return parameters, lambda _: 1.0
+        shown = by_name(parameters)
+        blinding = Blinding(self._key, shown, varied, mock=self.dataset.survey.manifest.mock is not None)
+        true = blinding.reveal(shown).values
+        return with_values(parameters, true), partial(blinding.factor, shown=shown, true=true)
+
+    @property
+    def is_blinded(self) -> bool:
+        return self._key is not None
+
+    def __call__(self, values: Parameters, varied: Collection[Any] = ()) -> Evaluation:
+        """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
+        parameters, factor = self.behind_blinding(values, varied)
         solution = self.cosmology(parameters[COSMOLOGY])
         universe = solution.universe(self.dataset.survey.manifest.overdensity)
         abundance = self._abundance(parameters, universe)
@@ -70,8 +93,8 @@ class ClusterLikelihood:
             abundance=abundance.ln_likelihood,
             mass_calibration=float(calibration.sum()),
             expected_count=abundance.expected_count,
-            sigma_8=solution.variance.sigma_8,
-            s_8=solution.s_8,
+            sigma_8=solution.variance.sigma_8 * factor("sigma_8"),
+            s_8=solution.s_8 * factor("s_8"),
             field_counts=abundance.field_counts,
             cluster_abundance=abundance.cluster_terms,
             cluster_mass_calibration=calibration,

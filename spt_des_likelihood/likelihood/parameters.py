@@ -103,8 +103,7 @@ def _resembles(name: str, known: Collection[str]) -> bool:
 
 
 def check_complete(given: Mapping[str, Collection[str]], sections: Collection[str]) -> None:
-    """Refuse values that lack the cosmology or any name in `sections`."""
-    cosmology.check_spellings(given.get(cosmology.SECTION, ()))
+    """Refuse values that lack any name in `sections`."""
     for section in sections:
         needed = _COMPLETE_SECTIONS.get(section, _NEEDED_OF_PROGRAMME)
         if missing := [name for name in needed if name not in given.get(section, ())]:
@@ -148,6 +147,7 @@ def checked(values: Parameters, survey: Survey, sections: Collection[str]) -> Pa
         for section, entries in values.items()
     }
     check_names(parameters, survey)
+    cosmology.check_spellings(parameters.get(cosmology.SECTION, ()))
     check_complete(parameters, sections)
     check_values(parameters)
     return parameters

@@ -1,12 +1,14 @@
 """The choices that define an analysis. Ini files, the command line and Python share these names."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import AnyCase, Schema
+from spt_des_likelihood.dataset.keys import HOW_TO_GET_A_KEY, Key
 from spt_des_likelihood.dataset.manifest import FILE_NAME, RichnessNoise
 from spt_des_likelihood.errors import InputError, suggestion
 
@@ -16,6 +18,7 @@ def _words(value: Any) -> Any:
 
 
 class Settings(Schema):
+    blinding_key: Path | None = None
     power: Annotated[Literal["emulator", "camb"], AnyCase] = "emulator"
     integrator: Annotated[Literal["quadrature", "monte-carlo"], AnyCase] = "quadrature"
     #: Multiplies the order of every quadrature rule.
@@ -35,13 +38,17 @@ class Settings(Schema):
     def follow_up_in(self, dataset: Dataset) -> list[str]:
         return list(filter(self.uses, dataset.followed))
 
+    def key_for(self, dataset: Dataset) -> Key | None:
+        """A key blinds any real data. It blinds a mock only if that is marked `blind: true`."""
+        manifest = dataset.survey.manifest
+        if manifest.blind and not self.blinding_key:
+            raise InputError(
+                f"{FILE_NAME} has 'blind: true', so nothing runs without a key; {HOW_TO_GET_A_KEY}"
+            )
+        return Key(self.blinding_key) if self.blinding_key and (manifest.blind or not manifest.mock) else None
+
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
-        if dataset.survey.manifest.blind:
-            raise InputError(
-                f"{FILE_NAME} has 'blind: true', and this version cannot hide results. "
-                "To see true values, import the data with --no-blind"
-            )
         if absent := set(self.follow_up or ()) - dataset.follow_up:
             raise InputError(
                 f"follow_up names '{min(absent)}', but the dataset has no such measurement; "

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -28,14 +29,14 @@ def formula(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, and cache the result on disk."""
-    with _cache_for(function):
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    with _cache_for(function) as cached:
+        return cast(Function, numba.njit(cache=cached, nogil=True, **_OPTIONS)(function))
 
 
 def callback(signature: Any, function: Callable[..., Any], source: Callable[..., Any]) -> Any:
     """Compile `function` for kernels to call by address. `source` is the formula it wraps."""
-    with _cache_for(source):
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+    with _cache_for(source) as cached:
+        return numba.cfunc(signature, cache=cached, **_OPTIONS)(function)
 
 
 @cache
@@ -46,8 +47,8 @@ def _package_digest() -> bytes:
 
 
 @contextmanager
-def _cache_for(function: Callable[..., Any]) -> Iterator[None]:
-    """Point numba at a folder named for all the source that `function` may inline.
+def _cache_for(function: Callable[..., Any]) -> Iterator[bool]:
+    """Point numba at a folder named for all the source that `function` may inline, if it can write there.
 
     numba itself watches only the file of the outermost function, so after an edit to a formula
     in another file it would go on running the old physics.
@@ -58,6 +59,17 @@ def _cache_for(function: Callable[..., Any]) -> Iterator[None]:
     base = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     config.CACHE_DIR = os.path.join(base, "spt_des_likelihood", digest.hexdigest()[:16])
     try:
-        yield
+        yield _is_writable(config.CACHE_DIR)
     finally:
         config.CACHE_DIR = chosen
+
+
+@cache
+def _is_writable(folder: str) -> bool:
+    """If not, numba would fall back on a folder that is not named for the source, or fail."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True

@@ -11,6 +11,7 @@ import numpy as np
 from spt_des_likelihood.analysis.chains import BURN_IN, Chain, read_chain
 from spt_des_likelihood.analysis.runs import likelihood_of, our_values
 from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report import checks, figures
@@ -22,9 +23,15 @@ MIN_AUTOCORRELATION_LENGTHS = 10
 _OUTLIERS = 10
 
 
-def write_report(paths: Sequence[Path], dataset: Path | None, folder: Path, *, replicates: int) -> None:
+def write_report(
+    paths: Sequence[Path], dataset: Path | None, folder: Path, *, replicates: int, key: Path | None = None
+) -> None:
     """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first chain's."""
-    chains = [read_chain(path) for path in paths]
+    chains = [read_chain(path, key) for path in paths]
+    if len({chain.blinded_by for chain in chains}) > 1:
+        raise InputError(
+            "side by side, these chains would show the offsets; all must be blinded by one key, or none"
+        )
     labels = (
         [path.stem for path in paths]
         if len({path.stem for path in paths}) == len(paths)
@@ -57,6 +64,8 @@ def write_report(paths: Sequence[Path], dataset: Path | None, folder: Path, *, r
         ),
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
+    if chains[0].blinded_by:  # it shows masses, and the relations' amplitudes
+        del drawn["relations"]
     for name, figure in drawn.items():
         for ending in ("png", "pdf"):
             figure.savefig(folder / f"{name}.{ending}", dpi=110, bbox_inches="tight")
@@ -67,6 +76,7 @@ def write_report(paths: Sequence[Path], dataset: Path | None, folder: Path, *, r
     page = templates.get_template("page.html").render(
         dataset=likelihood.dataset,
         labels=labels,
+        blinded=bool(chains[0].blinded_by),
         constraints=_constraints(chains),
         chains=[(label, chain, _is_long_enough(chain)) for label, chain in zip(labels, chains, strict=True)],
         burn_in=BURN_IN,

@@ -9,20 +9,23 @@ from typing import Any
 from cosmosis.runtime import Inifile
 
 from spt_des_likelihood.cosmology import design
-from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, cosmology_from
+from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, check_spellings, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
 from spt_des_likelihood.likelihood import parameters
+from spt_des_likelihood.likelihood.blinding import is_derived
 from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
-from spt_des_likelihood.stages.block import DERIVED
+from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, LIKELIHOODS
 
 
-def _is_ours(module: Any) -> bool:
-    return str(getattr(module.setup_function, "__module__", "")).startswith(f"{__package__}.")
+def _stage_name(module: Any) -> str | None:
+    """None for a module that is not ours."""
+    is_ours = str(getattr(module.setup_function, "__module__", "")).startswith(f"{__package__}.")
+    return module.setup_function.__self__.name if is_ours else None
 
 
 class Analysis:
@@ -31,25 +34,38 @@ class Analysis:
     def __init__(self, pipeline: Any, folder: str, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
         self.dataset = settings.applied_to(read_dataset(folder))
+        self.key = settings.key_for(self.dataset)
         print(f"Dataset {folder}: {self.dataset}", *self.dataset.notes, sep="\n")
         self.rejections: Counter[str] = Counter()
-        #: The names of the stages set up so far.
+        #: The names of the stages set up so far, and of those that report a likelihood.
         self.stages: list[str] = []
+        self.likelihoods: list[str] = []
+        entries = pipeline.options.get("pipeline", "extra_output", fallback="").lower().split()
+        self.extra_output = [
+            (section, name)
+            for section, _, name in (each.partition("#")[0].partition("/") for each in entries)
+        ]
         self.values_file = pipeline.values_filename or "the values"
         self._given: dict[str, dict[str, Any]] = {}
         for parameter in pipeline.parameters:
             self._given.setdefault(parameter.section.lower(), {})[parameter.name.lower()] = parameter
         #: Whether modules of other packages may read parameters too.
-        self.shared = not all(map(_is_ours, pipeline.modules))
+        self.shared = not all(map(_stage_name, pipeline.modules))
+        #: Whether one of them must supply the cosmology, by whatever parameters it likes.
+        self.external_cosmology = self.shared and "cosmology" not in map(_stage_name, pipeline.modules)
         with blaming(self.values_file):
             parameters.check_names(self._given, self.dataset.survey, shared=self.shared)
-            parameters.check_complete(self._given, ())
-            highest = self._point(lambda each: each.limits[1])
-            parameters.check_values(self._point(lambda each: each.limits[0]))
-            parameters.check_values(highest)
+            lowest, highest = (
+                self._point(lambda each: each.limits[0]),
+                self._point(lambda each: each.limits[1]),
+            )
+            if not self.external_cosmology:
+                check_spellings(self._given.get(COSMOLOGY, ()))
+                parameters.check_values(lowest)
+                parameters.check_values(highest)
             parameters.check_possible(highest, with_correlations=self.is_fixed(CORRELATION_SECTION))
         self._check_priors(pipeline)
-        self._check_extra_output(pipeline)
+        self._check_extra_output()
 
     @cached_property
     def lensing(self) -> LensingCurves:
@@ -58,6 +74,10 @@ class Analysis:
     def require(self, sections: Collection[str]) -> None:
         with blaming(self.values_file):
             parameters.check_complete(self._given, sections)
+
+    def wants(self, section: str, name: str) -> bool:
+        """Whether to write this derived parameter. Under blinding, only an extra output can be concealed."""
+        return self.key is None or self.shared or (section, name) in self.extra_output
 
     def names(self, sections: Collection[str]) -> dict[str, list[tuple[str, bool]]]:
         """Our parameters in those `sections` that exist, each with whether it is given as an integer."""
@@ -123,11 +143,15 @@ class Analysis:
                         f"{source}: a prior on '{key}', which the values lack; {suggestion(key, declared)}"
                     )
 
-    def _check_extra_output(self, pipeline: Any) -> None:
+    def _check_extra_output(self) -> None:
         """CosmoSIS fills the column of a misspelt name with NaN."""
         known = [*DERIVED, *(f"{section}/{name}" for section, names in self._given.items() for name in names)]
-        for entry in pipeline.options.get("pipeline", "extra_output", fallback="").lower().split():
-            if entry not in known and "#" not in entry and not self.shared:
+        for section, name in self.extra_output:
+            entry, is_given = f"{section}/{name}", name in self._given.get(section, ())
+            shows_only_the_fit = section in (LIKELIHOODS, ABUNDANCE) or name.endswith("_chi2")
+            if entry not in known and not name.endswith(("_terms", "_counts", "_rates")) and not self.shared:
                 raise InputError(
                     f"[pipeline] extra_output: no stage writes '{entry}'; {suggestion(entry, known)}"
                 )
+            if self.key and not (is_given or shows_only_the_fit or is_derived((section, name))):
+                raise InputError(f"[pipeline] extra_output: '{entry}' could give true values away; remove it")

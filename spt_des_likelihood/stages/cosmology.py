@@ -38,4 +38,5 @@ class CosmologyStage(Stage):
             "omega_m": solution.cosmology.omega_m,
         }
         for name in derived.keys() - values.keys():
-            block[SECTION, name] = derived[name]
+            if self.analysis.wants(SECTION, name):
+                block[SECTION, name] = derived[name]

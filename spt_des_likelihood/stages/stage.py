@@ -1,17 +1,12 @@
-"""The life of a stage: reading its options, running, rejecting points and failing."""
+"""The life of a stage: reading its options, running and rejecting points."""
 
 import math
-import os
-import sys
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import Any, ClassVar, NoReturn, Self
-from weakref import WeakKeyDictionary
+from typing import Any, ClassVar, Self
 
-from cosmosis.datablock import BlockError, option_section
+from cosmosis.datablock import option_section
 from cosmosis.runtime import LikelihoodPipeline
-from cosmosis.runtime.config import CosmosisConfigurationError
 
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
@@ -20,12 +15,12 @@ from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.ini_checks import check_placement
+from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
+from spt_des_likelihood.stages.sampling import announce
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
-_COMMON_OPTIONS = ("dataset", "richness_noise", "accuracy")
+_COMMON_OPTIONS = ("dataset", "blinding_key", "richness_noise", "accuracy")
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
-
-_analyses: WeakKeyDictionary[Any, Analysis] = WeakKeyDictionary()
 
 
 class StageSettings(Settings):
@@ -34,7 +29,7 @@ class StageSettings(Settings):
 
 
 class Stage(ABC):
-    """A module's shim exports `setup`, `execute` and `cleanup` of a subclass."""
+    """A module's shim exports `setup` and `execute` of a subclass."""
 
     name: ClassVar[str]
     #: The options of this stage alone.
@@ -82,17 +77,16 @@ class Stage(ABC):
 
     @classmethod
     def setup(cls, options: Any) -> Self:
-        pipeline, section = (
-            LikelihoodPipeline.pipeline_being_set_up[-1],
-            LikelihoodPipeline.module_being_set_up[-1],
-        )
-        try:
+        pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
+        section = LikelihoodPipeline.module_being_set_up[-1]
+        with as_set_up_error():
             settings = cls._read_settings(options, pipeline.options, section)
-            if pipeline not in _analyses:
-                common = Settings(richness_noise=settings.richness_noise, accuracy=settings.accuracy)
+            if not isinstance(pipeline, GuardedPipeline):
+                common = Settings(**{name: getattr(settings, name) for name in _COMMON_OPTIONS[1:]})
                 check_placement(pipeline.options, StageSettings.model_fields)
-                _analyses[pipeline] = Analysis(pipeline, settings.dataset, common)
-            analysis = _analyses[pipeline]
+                GuardedPipeline.adopt(pipeline, Analysis(pipeline, settings.dataset, common))
+                announce(pipeline)
+            analysis = pipeline.analysis
             first = {"dataset": analysis.folder} | analysis.settings.model_dump()
             for name in _COMMON_OPTIONS:
                 if getattr(settings, name) != first[name]:
@@ -100,9 +94,8 @@ class Stage(ABC):
                         f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]"
                     )
             stage = cls(analysis, settings)
-        except InputError as error:  # CosmoSIS prints this kind without a traceback, and exits with 1
-            raise CosmosisConfigurationError(f"error: {error}") from None
         analysis.stages.append(cls.name)
+        analysis.likelihoods += [cls.name] * cls.has_likelihood
         return stage
 
     @classmethod
@@ -126,23 +119,6 @@ class Stage(ABC):
         except ImpossiblePoint as cause:
             stage.analysis.rejections[str(cause)] += 1
             block.put_string(*REJECTION, str(cause))
-        except (InputError, BlockError) as error:
-            _stop(f"error: in the {stage.name} stage: {error}")
-        except Exception:
-            _stop(f"{traceback.format_exc()}error: the {stage.name} stage failed; this is a bug")
         if stage.has_likelihood:
             stage.report_likelihood(block, -math.inf)
         return 0
-
-    @staticmethod
-    def cleanup(stage: "Stage") -> None:
-        for cause, count in stage.analysis.rejections.most_common():
-            print(f"Rejected {count} points: {cause}")
-        stage.analysis.rejections.clear()
-
-
-def _stop(message: str) -> NoReturn:
-    """End the process. CosmoSIS would take an exception for zero likelihood and sample on."""
-    sys.stdout.flush()
-    print(message, file=sys.stderr, flush=True)
-    os._exit(1)

@@ -1,6 +1,7 @@
 """Kinds of measurement that a dataset holds as one table. Each file here defines one, and names it."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -20,6 +21,8 @@ class Measurement(Observable):
     #: The section of its parameters, all of which are needed.
     section: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]]
+    #: Those that blinding shifts, each with its largest offset.
+    hidden: ClassVar[Mapping[str, float]] = {}
 
     @abstractmethod
     def __init__(self, sightlines: Integers, table: Table, clusters: Clusters, manifest: Manifest) -> None:

@@ -1,6 +1,7 @@
 """The X-ray mass proxy Y_X, in 1e14 Msun keV, as in Bocquet et al. (2019)."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Xray(Measurement):
     latent = "xray"
     section = "xray_relation"
     parameters = ("amplitude", "mass_slope", "redshift_slope", "scatter", "aperture_slope")
+    hidden: ClassVar = {"amplitude": 1.8}
 
     def __init__(self, sightlines: Integers, table: Table, clusters: Clusters, manifest: Manifest) -> None:
         if not manifest.overdensity.is_critical:

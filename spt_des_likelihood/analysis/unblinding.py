@@ -1,0 +1,65 @@
+"""The true values behind a blinded chain."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from spt_des_likelihood.analysis.header import UNBLINDED, Header, read_header
+from spt_des_likelihood.dataset.keys import Key
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.blinding import SCHEME, Blinding, by_name, is_derived
+from spt_des_likelihood.outputs import new_file
+
+
+def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
+    """How the chain was blinded, if it is. Its own key must be given."""
+    if not header.is_blinded:
+        return None
+    if key_file is None:
+        raise InputError(f"{header.path} is blinded; name its key with --key")
+    key, (identity, _, scheme) = Key(key_file), header.record["key"].split()
+    if key.identity != identity:
+        raise InputError(f"{header.path} was blinded with another key than {key_file}")
+    if scheme != str(SCHEME):
+        raise InputError(
+            f"{header.path} is from a later version, {header.record['version']}; upgrade the package"
+        )
+    return Blinding(
+        key, by_name(header.start), header.varied_parameters(), mock=header.record["kind"] == "mock"
+    )
+
+
+def write_unblinded(chain: Path, key_file: Path, destination: Path) -> None:
+    """Copy the chain with true values, priors and likelihoods. Its weights and evidence stay as they are."""
+    header = read_header(chain).checked()
+    if (blinding := blinding_of(header, key_file)) is None:
+        raise InputError(f"{chain} is not blinded")
+    with (
+        new_file(destination) as draft,
+        chain.open(encoding="utf-8") as lines,
+        draft.open("w", encoding="utf-8") as file,
+    ):
+        try:
+            file.writelines(_unblinded(lines, header, blinding))
+        except ValueError:
+            raise InputError(f"{chain}: a row is damaged or cut short; let its run complete") from None
+
+
+def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iterator[str]:
+    names = [(section, name) for section, _, name in (column.partition("--") for column in header.columns)]
+    start, key_line = by_name(header.start), f"## key = {header.record['key']}\n"
+    for line in lines:
+        if line.startswith("#") or not line.strip():
+            yield line.replace("\n", f" {UNBLINDED}\n") if line == key_line else line
+            continue
+        if not line.endswith("\n"):
+            raise ValueError
+        row = list(zip(names, map(float, line.split()), strict=True))
+        shown = start | dict(row[: header.varied])
+        revealed = blinding.reveal(shown)
+        gains = {"prior": revealed.ln_prior_ratio, "like": -revealed.ln_weight, "post": -revealed.ln_slope}
+        cells = []
+        for name, value in row:
+            if is_derived(name) and name not in shown:
+                value /= blinding.factor(name[1], shown, revealed.values)
+            cells.append(repr(revealed.values.get(name, value) + gains.get(name[0], 0.0)))
+        yield "\t".join(cells) + "\n"

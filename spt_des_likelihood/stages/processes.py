@@ -1,0 +1,155 @@
+"""Running on several processes: MPI ranks, or the forks of `cosmosis --smp`."""
+
+import contextlib
+import ctypes
+import multiprocessing
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from itertools import repeat
+from typing import Any, NoReturn
+
+from cosmosis.runtime import process_pool
+from threadpoolctl import threadpool_limits
+
+_THREAD_VARIABLE = "OMP_NUM_THREADS"
+
+
+def communicator() -> Any:
+    """MPI's world if this is one of several ranks, or else None."""
+    world = getattr(sys.modules.get("mpi4py.MPI"), "COMM_WORLD", None)
+    return world if world is not None and world.size > 1 else None
+
+
+def on_first_rank(task: Callable[[], Any]) -> Any:
+    """Run `task` on one rank, and give all of them its result or its exception."""
+    if (world := communicator()) is None:
+        return task()
+    outcome = None
+    if world.rank == 0:
+        try:
+            outcome = task()
+        except Exception as error:
+            outcome = error
+    if isinstance(outcome := world.bcast(outcome), Exception):
+        raise outcome
+    return outcome
+
+
+def summed_over_ranks(counts: Counter[str]) -> Counter[str]:
+    """The total on the first rank, and nothing on the others."""
+    world = communicator()
+    return sum(world.gather(counts) or [], Counter()) if world else counts
+
+
+def abort() -> NoReturn:
+    """End every rank at once. The others would wait for this one until the job's time ran out."""
+    if world := communicator():
+        world.Abort(1)
+    os._exit(1)
+
+
+def prepare_ranks() -> None:
+    """Give each rank one thread, unless the user chose a number, and let no rank fail alone."""
+    if communicator() is None:
+        return
+    if _THREAD_VARIABLE not in os.environ:
+        _use_one_thread()
+    report = sys.excepthook
+
+    def report_and_abort(*failure: Any) -> None:
+        report(*failure)
+        flush_output()
+        abort()
+
+    sys.excepthook = report_and_abort
+
+
+def _use_one_thread() -> None:
+    os.environ[_THREAD_VARIABLE] = "1"  # for libraries that are not loaded yet
+    threadpool_limits(1)
+
+
+def flush_output() -> None:
+    """Empty the buffers of Python, C and gfortran."""
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+        if stream:
+            stream.flush()
+    for flush in _native_flushes():
+        flush(None)
+
+
+@cache
+def _native_flushes() -> list[Any]:
+    flushes = [ctypes.CDLL(None).fflush]
+    with contextlib.suppress(OSError):  # no Fortran
+        flushes.append(ctypes.CDLL("libgfortran.so.5")._gfortran_flush_i4)
+    return flushes
+
+
+#: The pipeline that forked workers run, which they inherit.
+_pipeline: Any = None
+
+
+def repair_smp(pipeline: Any) -> None:
+    """Mend the pool behind `--smp`.
+
+    CosmoSIS's own forks anew for every batch, hangs if a worker dies or if threads ran before the fork,
+    loses its workers' counts, and fails once the sampler has finished.
+    """
+    global _pipeline
+    _pipeline = pipeline
+    process_pool.Pool.map, process_pool.Pool.close, process_pool.Pool.__exit__ = _map, _close, _close
+    process_pool.Pool.allreduce = lambda pool, total: total
+
+
+def _map(pool: Any, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
+    if "workers" not in vars(pool):
+        flush_output()
+        pool.workers = ProcessPoolExecutor(pool.size, multiprocessing.get_context("fork"), _start_worker)
+    if _pipeline.checkpoint:
+        _pipeline.checkpoint.save_if_due()
+    tasks = list(tasks)
+    results: list[Any] = [None] * len(tasks)
+    shares = [tasks[first :: pool.size] for first in range(pool.size)]
+    try:
+        for first, outcome in enumerate(pool.workers.map(_run_share, repeat(function), shares)):
+            results[first :: pool.size], rejections, runs, successes = outcome
+            _pipeline.analysis.rejections += rejections
+            _pipeline.run_count += runs
+            _pipeline.run_count_ok += successes
+    except BrokenProcessPool:
+        raise SystemExit("error: a worker process stopped") from None
+    return results
+
+
+def _close(pool: Any, *_: Any) -> None:
+    if workers := vars(pool).pop("workers", None):
+        workers.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    _use_one_thread()  # OpenMP's other threads did not survive the fork
+    _pipeline.checkpoint = None
+
+    def end_with_parent(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def _run_share(function: Callable[[Any], Any], tasks: list[Any]) -> tuple[list[Any], Counter[str], int, int]:
+    _pipeline.analysis.rejections.clear()
+    _pipeline.run_count = _pipeline.run_count_ok = 0
+    return (
+        list(map(function, tasks)),
+        _pipeline.analysis.rejections,
+        _pipeline.run_count,
+        _pipeline.run_count_ok,
+    )

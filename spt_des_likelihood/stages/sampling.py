@@ -1,0 +1,170 @@
+"""What happens between setting up a pipeline and sampling it: no chain is lost, or resumed wrongly.
+
+CosmoSIS runs the files in `[runtime] import_samplers` at just that moment, and only when it is about
+to sample. So the first stage lists `sampling_hook.py` there, which calls `prepare_run`.
+"""
+
+import fcntl
+import json
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from cosmosis.samplers import Sampler
+
+from spt_des_likelihood.analysis.header import RECORD_SECTION, read_header
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.outputs import replaced_file
+from spt_des_likelihood.stages import processes
+from spt_des_likelihood.stages.checkpoints import MULTINEST_FILES, NAUTILUS_FILES, Checkpoint
+from spt_des_likelihood.stages.fingerprint import fingerprint
+from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
+
+_HOOK = Path(__file__).with_name("sampling_hook.py")
+_START_AGAIN = "choose another [DEFAULT] chain, or remove that file to start again"
+_latest: list["weakref.ref[GuardedPipeline]"] = []
+
+
+def announce(pipeline: GuardedPipeline) -> None:
+    """Ask CosmoSIS to call `prepare_run` if it goes on to sample this pipeline."""
+    _latest[:] = [weakref.ref(pipeline)]
+    _set(
+        pipeline.options,
+        "runtime",
+        import_samplers=" ".join([*_other_imports(pipeline.options), _hook_path()]),
+    )
+
+
+def prepare_run() -> None:
+    if not _latest or (pipeline := _latest.pop()()) is None:
+        return
+    ini, pipeline.is_sampling = pipeline.options, True
+    _set(ini, "runtime", import_samplers=" ".join(_other_imports(ini)))
+    processes.prepare_ranks()
+    processes.repair_smp(pipeline)
+    Sampler.registry["metropolis"].supports_smp = False  # it would fail halfway
+    sampler = ini.get("runtime", "sampler", fallback="test").split()[-1]
+    if sampler not in Sampler.registry or not Sampler.registry[sampler].needs_output:
+        _set(ini, "runtime", resume="F")  # or CosmoSIS remarks on it
+        return
+    with as_set_up_error():
+        record = fingerprint(pipeline)
+        _set(ini, RECORD_SECTION, **record)
+        if not (filename := ini.get("output", "filename", fallback="")):
+            return
+        if ini.get("output", "format", fallback="text") not in ("text", "txt"):
+            raise InputError("[output] format must be text, the only one that can be resumed and unblinded")
+        chain = _Chain(filename.removesuffix(".txt"), sampler, ini)
+        processes.on_first_rank(lambda: chain.claim(pipeline, record))
+
+
+class _Chain:
+    """A chain's file, and those beside it that resuming needs."""
+
+    def __init__(self, base: str, sampler: str, ini: Any) -> None:
+        self._path, self._record = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
+        self._sampler, self._ini = sampler, ini
+        self._resume = ini.getboolean("runtime", "resume", fallback=True) or ini.getboolean(
+            sampler, "resume", fallback=False
+        )
+        kind = Sampler.registry[sampler]
+        _set(
+            ini,
+            "runtime",
+            resume="T" if self._resume and (kind.supports_resume or kind.internal_resume) else "F",
+        )
+        archive, self._checkpoint = Path(f"{base}.checkpoint.zip"), None
+        if sampler == "multinest":
+            root = ini.get(sampler, "multinest_outfile_root", fallback="") or f"{base}_multinest/"
+            _set(ini, sampler, multinest_outfile_root=root)
+            self._checkpoint = Checkpoint(archive, root, MULTINEST_FILES)
+        elif sampler == "nautilus":
+            self._checkpoint = Checkpoint(archive, base, NAUTILUS_FILES)
+
+    def claim(self, pipeline: GuardedPipeline, record: dict[str, str]) -> None:
+        """Check that the chain may be resumed or begun, and leave its files ready for either."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        pipeline.chain_lock = self._lock()
+        # Some samplers write one file for each rank, and none of the plain name.
+        written = next(filter(Path.exists, [self._path, self._path.with_stem(f"{self._path.stem}_1")]), None)
+        if self._resume and written and (written.stat().st_size or self._has_checkpoint()):
+            self._check(written, record)
+            if self._sampler == "emcee":
+                _keep_whole_steps(self._path, self._ini.getint("emcee", "walkers", fallback=2))
+        else:
+            if self._checkpoint:
+                self._checkpoint.archive.unlink(missing_ok=True)
+            self._path.unlink(missing_ok=True)
+        with replaced_file(self._record) as draft:
+            draft.write_text(json.dumps(record, indent=1))
+        if self._checkpoint:
+            self._checkpoint.restore()
+            pipeline.checkpoint = self._checkpoint
+
+    def _has_checkpoint(self) -> bool:
+        return self._checkpoint is not None and self._checkpoint.archive.exists()
+
+    def _lock(self) -> IO[bytes]:
+        """CosmoSIS locks the chain too, but only once it has emptied it."""
+        file = self._path.with_suffix(".lock").open("wb")
+        try:
+            if self._ini.getboolean("output", "lock", fallback=True):
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise InputError(
+                f"{self._path} is in use by another run, or by ranks started without --mpi. "
+                "On a file system that has no locks, set [output] lock = F"
+            ) from None
+        return file
+
+    def _check(self, written: Path, record: dict[str, str]) -> None:
+        header = read_header(written)
+        # MultiNest and nautilus write their header late, so there is a copy of the record beside the chain.
+        earlier = header.record
+        if not header.is_whole and self._record.exists():
+            earlier = json.loads(self._record.read_text())
+        if not earlier:
+            raise InputError(f"{written} exists, but is not a chain that can be resumed; {_START_AGAIN}")
+        if changed := [part for part in record if earlier.get(part) != record[part] and part != "kind"]:
+            raise InputError(
+                f"{written} cannot be resumed, as these have changed: {', '.join(changed)}; {_START_AGAIN}"
+            )
+        if self._checkpoint and written.stat().st_size and not self._has_checkpoint():
+            raise InputError(
+                f"{written} cannot be resumed without {self._checkpoint.archive}; {_START_AGAIN}"
+            )
+
+
+def _keep_whole_steps(path: Path, walkers: int) -> None:
+    """Cut a chain after the last step that has a whole row for every walker."""
+    with path.open("r+b") as file:
+        file.truncate(max(_step_ends(file, walkers), default=0))
+
+
+def _step_ends(file: IO[bytes], walkers: int) -> Iterator[int]:
+    rows = position = 0
+    for line in file:
+        position += len(line)
+        if line.endswith(b"\n") and not line.startswith(b"#") and (rows := rows + 1) % walkers == 0:
+            yield position
+
+
+def _set(ini: Any, section: str, **options: str) -> None:
+    ini.read_dict({section: {name: text.replace("%", "%%") for name, text in options.items()}})
+
+
+def _other_imports(ini: Any) -> list[str]:
+    return [
+        each
+        for each in ini.get("runtime", "import_samplers", fallback="").split()
+        if not each.endswith(_HOOK.name)
+    ]
+
+
+def _hook_path() -> str:
+    if len(str(_HOOK).split()) > 1:
+        raise InputError(
+            f"CosmoSIS cannot load {_HOOK}; install the package in a folder with no space in its path"
+        )
+    return str(_HOOK)

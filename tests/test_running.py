@@ -1,0 +1,198 @@
+"""Long runs: killed and resumed, on several processes, and in awkward places."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import cosmosis, spt_des
+
+from spt_des_likelihood.analysis.chains import read_chain
+from spt_des_likelihood.analysis.header import read_header
+
+PROGRAMS = Path(sys.executable).parent
+FIXED = [
+    "-v",
+    "sz_relation.mass_slope=1.63",
+    "richness_relation.ln_amplitude=3.7",
+    "richness_relation.mass_slope=1.18",
+]
+SAMPLERS = {
+    "emcee": ["emcee.walkers=12", "emcee.samples=700", "emcee.nsteps=10"],
+    "multinest": ["multinest.live_points=200", "multinest.update_interval=20", "multinest.efficiency=0.15"],
+    "nautilus": ["nautilus.n_live=150", "nautilus.n_eff=500", "nautilus.n_networks=0", "nautilus.seed=1"],
+}
+SHORT = ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=4"]
+
+
+def on_two_ranks(*arguments):
+    if not (PROGRAMS / "mpirun").exists():
+        pytest.skip("this environment has no MPI")
+    return [PROGRAMS / "mpirun", "-n", "2", PROGRAMS / "cosmosis", "--mpi", *arguments]
+
+
+def finish(command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=400, check=False, **options)
+
+
+def kill_once(command, has_progressed):
+    """SIGKILL the launcher and every rank, as a scheduler does."""
+    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while not has_progressed():
+        assert job.poll() is None
+        time.sleep(0.02)
+    family = [job.pid]
+    for pid in family:
+        family += map(int, finish(["pgrep", "-P", str(pid)]).stdout.split())
+    for pid in reversed(family):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    job.wait()
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, folder, sampler):
+    options = [
+        "ini/demo.ini",
+        *FIXED,
+        "-p",
+        f"DEFAULT.dataset={folder}",
+        f"runtime.sampler={sampler}",
+        *SAMPLERS[sampler],
+    ]
+    chain, checkpoint = workspace / "output/demo.txt", workspace / "output/demo.checkpoint.zip"
+    if sampler == "emcee":
+        kill_once(on_two_ranks(*options), lambda: chain.exists() and chain.stat().st_size > 300_000)
+        kept = chain.read_bytes()[:250_000]
+        os.truncate(chain, chain.stat().st_size - 333)  # as if it had been killed in the middle of a row
+    else:
+        kill_once(on_two_ranks(*options), checkpoint.exists)
+        for path in [*workspace.glob("output/demo_multinest/*"), *workspace.glob("output/*.hdf5")]:
+            os.truncate(path, path.stat().st_size // 2)
+    assert "let its run complete" in spt_des("summary", chain).stderr
+
+    resumed = finish(on_two_ranks(*options))
+    assert resumed.returncode == 0, resumed.stdout + resumed.stderr
+    whole = cosmosis(workspace, *options, "DEFAULT.chain=output/whole")
+    calls = [
+        int(re.search(r"Total posterior evaluations = (\d+)", run.stdout)[1]) for run in (resumed, whole)
+    ]
+    assert calls[0] < calls[1]
+    (mean, error), (expected, width) = (
+        read_chain(path).mean_and_error() for path in (chain, chain.with_stem("whole"))
+    )
+    assert np.all(np.abs(mean - expected) < 0.5 * width)
+    np.testing.assert_allclose(error, width, rtol=0.3)
+    if sampler == "emcee":
+        assert chain.read_bytes().startswith(kept)
+        assert len(np.loadtxt(chain)) == 12 * 700
+
+    samples = read_chain(chain).samples  # a finished run stays as it is
+    assert cosmosis(workspace, *options).returncode == 0
+    np.testing.assert_allclose(read_chain(chain).samples, samples)
+
+
+def test_a_chain_is_neither_resumed_nor_lost_once_its_inputs_change(workspace, folder):
+    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
+    assert cosmosis(workspace, *options).returncode == 0
+    chain = workspace / "output/demo.txt"
+    before, record = chain.read_bytes(), read_header(chain).record
+    assert {"version", "data", "priors", "options", "key"} <= record.keys()
+
+    spt_des("keygen", "key")
+    clusters, manifest = folder / "clusters.csv", folder / "dataset.yaml"
+    for change, edit, cause in (
+        (["-v", "cosmological_parameters.omega_m=0.2 0.28 0.45"], None, "priors"),
+        (["--only", "cosmological_parameters--omega_m"], None, "priors"),
+        (["mass_calibration.follow_up=des"], None, "options"),
+        (["runtime.sampler=multinest"], None, "options"),
+        ([], (clusters, lambda text: re.sub(r",0\.(\d\d\d)\d", r",0.\g<1>", text, count=1)), "data"),
+        (["DEFAULT.blinding_key=key"], (manifest, lambda text: text + "blind: true\n"), "data, key"),
+    ):
+        if edit:
+            edit[0].write_text(edit[1](original := edit[0].read_text()))
+        run = cosmosis(workspace, *options, *change)
+        assert (run.returncode, chain.read_bytes()) == (1, before)
+        assert f"these have changed: {cause};" in run.stdout
+        if edit:
+            edit[0].write_text(original)
+
+    moved = folder.rename(folder.with_name("moved"))
+    assert cosmosis(workspace, *options, f"DEFAULT.dataset={moved}", "emcee.samples=7").returncode == 0
+    assert len(np.loadtxt(chain)) == 12 * 7
+    assert cosmosis(workspace, "ini/demo.ini", "-p", *SHORT, "runtime.resume=F").returncode == 0
+    assert len(np.loadtxt(chain)) == 12 * 4
+
+
+OTHER_PROBE = """
+import os
+def execute(block):
+    omega_m, fault = block["cosmological_parameters", "omega_m"], os.environ.get("FAULT")
+    if omega_m > 0.2803 and fault == "exception":
+        raise KeyError("a slip")
+    block["likelihoods", "other_like"] = float("nan") if omega_m > 0.2803 and fault == "nan" else 0.0
+    return int(omega_m > 0.2803 and fault == "status")
+"""
+
+
+@pytest.mark.parametrize("launch", ["serial", "smp", "mpi"])
+def test_failures_are_counted_and_bugs_stop_the_run(workspace, folder, launch):
+    (workspace / "other.py").write_text(OTHER_PROBE)
+    options = [
+        "ini/demo.ini",
+        "-p",
+        f"DEFAULT.dataset={folder}",
+        *SHORT,
+        "emcee.samples=20",
+        "runtime.resume=F",
+    ]
+    options += ["pipeline.modules=cosmology mass_function abundance other", "other.file=other.py"]
+    command = (
+        on_two_ranks(*options)
+        if launch == "mpi"
+        else [PROGRAMS / "cosmosis", *options, *["--smp", "2"] * (launch == "smp")]
+    )
+
+    run = finish(command, env=os.environ | {"FAULT": "status"})
+    assert run.returncode == 0, run.stderr
+    total, successes = map(int, re.findall(r"posterior evaluations = (\d+)", run.stdout))
+    assert re.findall("Rejected.*", run.stdout) == [
+        f"Rejected {total - successes} points: the module other returned a failure"
+    ]
+    assert read_chain(workspace / "output/demo.txt").sampler == "emcee"
+    for fault, message in (("exception", "KeyError: 'a slip'"), ("nan", "'other' is nan")):
+        run = finish(command, env=os.environ | {"FAULT": fault})
+        assert run.returncode != 0
+        assert message in run.stderr
+
+
+def test_smp_does_not_hang_after_threads_have_run(workspace, folder):
+    options = [
+        "ini/demo.ini",
+        "--smp",
+        "2",
+        "--only",
+        "cosmological_parameters--sigma_8",
+        "-p",
+        f"DEFAULT.dataset={folder}",
+    ]
+    options += ["runtime.sampler=emcee", "emcee.walkers=2", "emcee.samples=1", "cosmology.power=camb"]
+    run = finish([PROGRAMS / "cosmosis", *options], env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert run.returncode == 0, run.stderr
+
+
+def test_ranks_start_with_no_cache_and_a_home_that_cannot_be_written(workspace, folder):
+    (workspace / "home").write_text("a file, so that not even root can write under it")
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    run = finish(
+        on_two_ranks("ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT),
+        env=environment | {"HOME": str(workspace / "home")},
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert not list(Path(sys.modules["spt_des_likelihood"].__file__).parent.rglob("*.nbi"))
