@@ -1,20 +1,21 @@
 """A user's model profile: Delta Sigma / (R200c rho_crit) against R / R200c and redshift (S Eq. 11)."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.table_files import read_table
-from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.dataset.table_files import read_table, write_table
+from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.numerics.arrays import Floats
 
 #: Every redshift's rows must span this range of R / R200c, which holds most of the lensing signal.
 NEEDED_RANGE = (0.4, 2.0)
 MAX_REDSHIFTS = 200
 _MIN_RADII = 4
-#: An NFW halo has about 42 at R200c, whatever its mass. Far from that, the table is in other units.
-_PLAUSIBLE_AT_R200C = (15.0, 120.0)
+#: An NFW halo has about 220 at R200c, whatever its mass. Far from that, the table is in other units.
+_PLAUSIBLE_AT_R200C = (80.0, 600.0)
 
 
 class ScaledProfile(NamedTuple):
@@ -24,6 +25,13 @@ class ScaledProfile(NamedTuple):
     scaled_radius: Floats
     delta_sigma: Floats
     sigma: Floats  #: in the same units; NaN if the table lacks it
+
+
+def write_profile_table(path: Path, profiles: Sequence[ScaledProfile]) -> None:
+    for profile in profiles:
+        _check(profile)
+    columns = np.hstack([np.broadcast_arrays(*profile) for profile in profiles])
+    write_table(path, dict(zip(ScaledProfile._fields, columns, strict=True)))
 
 
 def read_profile_table(path: Path) -> list[ScaledProfile]:
@@ -43,17 +51,22 @@ def read_profile_table(path: Path) -> list[ScaledProfile]:
     profiles = []
     for each in redshifts:
         rows = order[redshift[order] == each]
-        if len(rows) < _MIN_RADII or radius[rows[0]] > NEEDED_RANGE[0] or radius[rows[-1]] < NEEDED_RANGE[1]:
-            raise InputError(
-                f"{path}: at redshift {each:g}, 'scaled_radius' has {len(rows)} values from "
-                f"{radius[rows[0]]:g} to {radius[rows[-1]]:g}; give at least {_MIN_RADII} that span "
-                f"{NEEDED_RANGE[0]:g} to {NEEDED_RANGE[1]:g}"
-            )
-        at_r200c = np.interp(1.0, radius[rows], excess[rows])
-        if not _PLAUSIBLE_AT_R200C[0] < at_r200c < _PLAUSIBLE_AT_R200C[1]:
-            raise InputError(
-                f"{path}: at redshift {each:g}, 'delta_sigma' is {at_r200c:.3g} at R200c, where a halo has "
-                "about 40; give Delta Sigma / (R200c rho_crit), which has no unit"
-            )
         profiles.append(ScaledProfile(float(each), radius[rows], excess[rows], surface[rows]))
+        with blaming(path):
+            _check(profiles[-1])
     return profiles
+
+
+def _check(profile: ScaledProfile) -> None:
+    where, radius, (low, high) = f"at redshift {profile.redshift:g}", profile.scaled_radius, NEEDED_RANGE
+    if len(radius) < _MIN_RADII or radius[0] > low or radius[-1] < high:
+        raise InputError(
+            f"{where}, 'scaled_radius' has {len(radius)} values from {radius[0]:g} to {radius[-1]:g}; "
+            f"give at least {_MIN_RADII} that span {low:g} to {high:g}"
+        )
+    at_r200c = np.interp(1.0, radius, profile.delta_sigma)
+    if not _PLAUSIBLE_AT_R200C[0] < at_r200c < _PLAUSIBLE_AT_R200C[1]:
+        raise InputError(
+            f"{where}, Delta Sigma / (R200c rho_crit) is {at_r200c:.3g} at R200c, where a halo has "
+            "about 220; check the units of 'delta_sigma'"
+        )

@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -19,7 +20,11 @@ from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report.checks import Comparison, Residuals
 from spt_des_likelihood.report.stacks import Stack
 
-_MODEL_COLOUR = "tab:blue"
+MODEL_COLOUR = "tab:blue"
+#: From h Msun / Mpc^2 to the unit of `PHYSICAL_AXES`.
+PER_SQUARE_PARSEC = 1e-12
+PHYSICAL_AXES = {"xlabel": "R [Mpc/h]", "ylabel": r"$\Delta\Sigma$ [$h M_\odot$/pc$^2$]"}
+RESCALED_AXES = {"xlabel": "$R / R_{200c}$", "ylabel": r"$\Delta\Sigma / (R_{200c} \rho_\mathrm{crit})$"}
 _SYMBOLS = {
     "cosmological_parameters--omega_m": r"\Omega_\mathrm{m}",
     "cosmological_parameters--sigma_8": r"\sigma_8",
@@ -39,13 +44,18 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _panels(count: int, columns: int) -> tuple[Figure, list[Any]]:
+def save(figure: Figure, folder: Path, name: str) -> None:
+    for ending in ("png", "pdf"):
+        figure.savefig(folder / f"{name}.{ending}", dpi=110, bbox_inches="tight")
+
+
+def new_panels(count: int, columns: int, *, height: float = 2.9) -> tuple[Figure, list[Any]]:
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(11, 2.9 * rows), layout="constrained")
+    figure = Figure(figsize=(11, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _plain_log_axis(axis: Any) -> None:
+def plain_log_axis(axis: Any) -> None:
     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter(ScalarFormatter())
     axis.set_minor_formatter(NullFormatter())
@@ -86,13 +96,13 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
 
 
 def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool) -> Figure:
-    figure, panels = _panels(len(checks), columns)
+    figure, panels = new_panels(len(checks), columns)
     for panel, check in zip(panels, checks, strict=True):
         low, middle, high = np.percentile(check.replicates, [2.5, 50, 97.5], axis=0)
         panel.stairs(
-            high, check.edges, baseline=low, fill=True, color=_MODEL_COLOUR, alpha=0.25, label="95% of mocks"
+            high, check.edges, baseline=low, fill=True, color=MODEL_COLOUR, alpha=0.25, label="95% of mocks"
         )
-        panel.stairs(middle, check.edges, baseline=None, color=_MODEL_COLOUR)
+        panel.stairs(middle, check.edges, baseline=None, color=MODEL_COLOUR)
         panel.plot((check.edges[1:] + check.edges[:-1]) / 2, check.observed, "ko", markersize=4, label="data")
         panel.set(
             title=f"{_plain(check.title)}, p = {check.p_value:.2g}",
@@ -105,16 +115,16 @@ def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool)
         panel.set_ylim(bottom=-0.2)
         if check.label == "xi":
             panel.set_xscale("log")
-            _plain_log_axis(panel.xaxis)
+            plain_log_axis(panel.xaxis)
     panels[0].legend(fontsize="small")
     return figure
 
 
 def shear(stacks: Sequence[Stack]) -> Figure:
-    figure, panels = _panels(len(stacks), 3)
+    figure, panels = new_panels(len(stacks), 3)
     for panel, stack in zip(panels, stacks, strict=True):
         low, high = np.percentile(stack.predicted, [2.5, 97.5], axis=0)
-        panel.fill_between(stack.radius, low, high, color=_MODEL_COLOUR, alpha=0.35, label="model, 95%")
+        panel.fill_between(stack.radius, low, high, color=MODEL_COLOUR, alpha=0.35, label="model, 95%")
         panel.errorbar(stack.radius, stack.observed, stack.error, fmt="ko", markersize=4, label="data")
         panel.axhline(0, color="grey", linewidth=0.5)
         panel.set(xlabel="radius [Mpc/h]", ylabel="reduced shear $g_t$")
@@ -125,7 +135,7 @@ def shear(stacks: Sequence[Stack]) -> Figure:
 
 def relations(residuals: Residuals, points: Sequence[Parameters], mass_definition: str) -> Figure:
     """S Fig. 9 and 10. `points` are samples of the chain, the first being that of `residuals`."""
-    figure, panels = _panels(2 * len(residuals.by_observable), 2)
+    figure, panels = new_panels(2 * len(residuals.by_observable), 2)
     span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)
     for place, (observable, residual) in enumerate(residuals.by_observable.items()):
         section = sz.SECTION if observable == "zeta" else richness.SECTION
@@ -145,7 +155,7 @@ def relations(residuals: Residuals, points: Sequence[Parameters], mass_definitio
             label="clusters",
         )
         by_mass.fill_between(
-            scale * np.exp(span), low, high, color=_MODEL_COLOUR, alpha=0.35, label="intrinsic relation, 95%"
+            scale * np.exp(span), low, high, color=MODEL_COLOUR, alpha=0.35, label="intrinsic relation, 95%"
         )
         by_mass.set(
             xscale="log",
@@ -153,10 +163,10 @@ def relations(residuals: Residuals, points: Sequence[Parameters], mass_definitio
             xlabel=rf"$M_{{{mass_definition}}}$ [$10^{{14}} M_\odot/h$]",
             ylabel=f"{observable}, scaled to z = 0.6",
         )
-        _plain_log_axis(by_mass.xaxis)
-        _plain_log_axis(by_mass.yaxis)
+        plain_log_axis(by_mass.xaxis)
+        plain_log_axis(by_mass.yaxis)
         by_redshift.plot(residuals.redshift, residual, "k.", markersize=2)
-        by_redshift.axhline(0, color=_MODEL_COLOUR)
+        by_redshift.axhline(0, color=MODEL_COLOUR)
         by_redshift.set(xlabel="redshift", ylabel=f"residual in ln {observable}")
     panels[0].legend(fontsize="small")
     return figure

@@ -12,9 +12,11 @@ from spt_des_likelihood.analysis.chains import BURN_IN, Chain, read_chain
 from spt_des_likelihood.analysis.runs import likelihood_of, our_values
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report import checks, figures
+from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.report.stacks import predicted_shear, shear_stacks, shear_tensions
 
 #: Below these, a chain is flagged as too short.
@@ -66,9 +68,13 @@ def write_report(
     } | ({"shear": figures.shear(stacks)} if stacks else {})
     if chains[0].blinded_by:  # it shows masses, and the relations' amplitudes
         del drawn["relations"]
+    profiles = None
+    if isinstance(likelihood, AverageProfileLikelihood):
+        profiles = ProfileReport(likelihood, [central, *points])
+        if not chains[0].blinded_by:  # radii over R200c would give the masses away
+            drawn |= profiles.figures()
     for name, figure in drawn.items():
-        for ending in ("png", "pdf"):
-            figure.savefig(folder / f"{name}.{ending}", dpi=110, bbox_inches="tight")
+        figures.save(figure, folder, name)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -82,6 +88,7 @@ def write_report(
         burn_in=BURN_IN,
         replicates=replicates,
         p_values=[(each.title, each.p_value) for group in (counts, stacks, scatter) for each in group],
+        profiles=profiles,
         outliers=_outliers(likelihood.dataset.clusters, tensions),
         images={name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode() for name in drawn},
     )
