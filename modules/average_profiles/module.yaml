@@ -12,6 +12,10 @@ params:
     meaning: The dataset's folder. Set it in [DEFAULT].
     type: str
     default:
+  blinding_key:
+    meaning: The file of the key that blinds the run. Set it in [DEFAULT].
+    type: str
+    default:
   richness_noise:
     meaning: lognormal or gaussian, in place of the dataset's own. Set it in [DEFAULT].
     type: str

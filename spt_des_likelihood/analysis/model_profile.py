@@ -61,11 +61,11 @@ def _interpolated(at: Floats, radius: Floats, values: Floats) -> Floats:
 
 
 def common_radii(halos: Sequence[HaloProfile]) -> Floats:
-    """Evenly spaced in ln radius, over the range that at least half the halos of every snapshot reach."""
+    """Evenly spaced in ln radius, over the range that 90% of the halos of every snapshot reach."""
     redshift, first, last = np.transpose([(each.redshift, each.radius[0], each.radius[-1]) for each in halos])
     snapshots = [redshift == each for each in np.unique(redshift)]
-    low = max(np.quantile(first[each], 0.5, method="higher") for each in snapshots)
-    high = min(np.quantile(last[each], 0.5, method="lower") for each in snapshots)
+    low = max(np.quantile(first[each], 0.9, method="higher") for each in snapshots)
+    high = min(np.quantile(last[each], 0.1, method="lower") for each in snapshots)
     if not high > 1.5 * low:
         raise InputError("the halos have too few radii in common; measure them all over the same range")
     return _radii_between(low, high)

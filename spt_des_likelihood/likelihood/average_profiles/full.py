@@ -42,10 +42,13 @@ class AverageProfileLikelihood(ClusterLikelihood):
         return checked(values, self.dataset.survey, self.calibration.sections)
 
     def stacked(self, values: Parameters) -> StackedResult:
-        """The mass calibration alone, in its parts."""
-        parameters = self.checked(values)
+        """The mass calibration alone, in its parts. Blinding applies to the values and to the masses."""
+        parameters, factor = self.behind_blinding(values)
         overdensity = self.dataset.survey.manifest.overdensity
-        return self.calibration(parameters, self.cosmology(parameters[COSMOLOGY]).universe(overdensity))
+        result = self.calibration(parameters, self.cosmology(parameters[COSMOLOGY]).universe(overdensity))
+        return result._replace(
+            masses=result.masses._replace(mean=result.masses.mean + np.log(factor("mass")))
+        )
 
     def _calibration_terms(self, parameters: Parameters, universe: Universe, ln_rates: Floats) -> Floats:
         result, stack = self.calibration(parameters, universe, ln_rates), self.calibration.stacks.stack
