@@ -5,6 +5,7 @@ from typing import Any
 
 # Imported on first use, so that the command line and single stages start quickly.
 _MODULES = {
+    "AverageProfileLikelihood": "likelihood.average_profiles.full",
     "ClusterLikelihood": "likelihood.full",
     "Dataset": "dataset.catalogue",
     "Evaluation": "likelihood.full",

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,7 +35,17 @@ SHORT = ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=4"]
 def on_two_ranks(*arguments):
     if not (PROGRAMS / "mpirun").exists():
         pytest.skip("this environment has no MPI")
-    return [PROGRAMS / "mpirun", "-n", "2", PROGRAMS / "cosmosis", "--mpi", *arguments]
+    # MPICH would spin while it waits, and starve the other tests.
+    return [
+        "env",
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD=1",
+        PROGRAMS / "mpirun",
+        "-n",
+        "2",
+        PROGRAMS / "cosmosis",
+        "--mpi",
+        *arguments,
+    ]
 
 
 def finish(command, **options):
@@ -72,7 +83,8 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
         kept = chain.read_bytes()[:250_000]
         os.truncate(chain, chain.stat().st_size - 333)  # as if it had been killed in the middle of a row
     else:
-        kill_once(on_two_ranks(*options), checkpoint.exists)
+        kill_once(on_two_ranks(*options), lambda: checkpoint.exists() and checkpoint.stat().st_size > 150_000)
+        kept = zipfile.Path(checkpoint, "ev.dat").read_bytes() if sampler == "multinest" else b""
         for path in [*workspace.glob("output/demo_multinest/*"), *workspace.glob("output/*.hdf5")]:
             os.truncate(path, path.stat().st_size // 2)
     assert "let its run complete" in spt_des("summary", chain).stderr
@@ -83,7 +95,10 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
     calls = [
         int(re.search(r"Total posterior evaluations = (\d+)", run.stdout)[1]) for run in (resumed, whole)
     ]
-    assert calls[0] < calls[1]
+    if sampler == "multinest":  # on two ranks it makes more calls than on one
+        assert (workspace / "output/demo_multinest/ev.dat").read_bytes().startswith(kept)
+    else:
+        assert calls[0] < calls[1]
     (mean, error), (expected, width) = (
         read_chain(path).mean_and_error() for path in (chain, chain.with_stem("whole"))
     )

@@ -8,6 +8,7 @@ import numpy as np
 from spt_des_likelihood.analysis.chains import Chain
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import InputError, blaming
+from spt_des_likelihood.likelihood.average_profiles.full import AllSettings, AverageProfileLikelihood
 from spt_des_likelihood.likelihood.blinding import by_name, with_values
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.parameters import known_parameters
@@ -16,7 +17,12 @@ from spt_des_likelihood.model.population import Parameters
 
 #: A chain's ln L must be reproduced this well, which allows for another version's quadrature.
 _TOLERANCE = 0.3
-_OUR_LIKELIHOODS = ("abundance", "mass_calibration")
+#: The part of an `Evaluation` that each stage reports.
+_OUR_LIKELIHOODS = {
+    "abundance": "abundance",
+    "mass_calibration": "mass_calibration",
+    "average_profiles": "mass_calibration",
+}
 
 
 def our_values(chain: Chain, likelihood: ClusterLikelihood, row: int | None) -> Parameters:
@@ -47,14 +53,18 @@ def likelihood_of(chain: Chain, dataset: Path | None = None) -> ClusterLikelihoo
     with blaming(f"{chain.path} (--dataset names the data, if they have moved)"):
         data = read_dataset(dataset or options["dataset"])
         data = replace(data, survey=data.survey.changed(blind=False))
-        likelihood = ClusterLikelihood(
-            data, **{name: options[name] for name in options.keys() & Settings.model_fields}
+        stacked = "average_profiles" in stages.values()
+        known = (AllSettings if stacked else Settings).model_fields
+        likelihood = (AverageProfileLikelihood if stacked else ClusterLikelihood)(
+            data, **{name: options[name] for name in options.keys() & known}
         )
         if len(stages) == len(modules):  # another probe's share of ln L cannot be recomputed here
             summed = chain.options.get("pipeline", "likelihoods", fallback=" ".join(stages.values())).split()
             for row in chain.draw_rows(3):
                 result = likelihood(our_values(chain, likelihood, row))
-                found = sum(getattr(result, name) for name in _OUR_LIKELIHOODS if name in summed)
+                found = sum(
+                    getattr(result, part) for name, part in _OUR_LIKELIHOODS.items() if name in summed
+                )
                 if chain.blinding:
                     found += chain.blinding.reveal(by_name(chain.values_at(row))).ln_weight
                 if not np.abs(found - chain.ln_likelihood[row]) < _TOLERANCE:

@@ -4,7 +4,17 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli import benchmark, blinding, datasets, emulator, evaluate, fit, results, validate
+from spt_des_likelihood.cli import (
+    benchmark,
+    blinding,
+    datasets,
+    emulator,
+    evaluate,
+    fit,
+    model_profile,
+    results,
+    validate,
+)
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 
@@ -39,6 +49,7 @@ for _command in (
     results.report,
     results.masses,
     results.sample_variance,
+    model_profile.model_profile,
     benchmark.benchmark,
     emulator.train_emulator,
 ):

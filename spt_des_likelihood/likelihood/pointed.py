@@ -76,7 +76,9 @@ class PointedLikelihood:
             return predicted, mean_convergence > _MAX_MEAN_CONVERGENCE
 
         ceiling, self.signal_to_noise = find_ceilings(predict, lens, shear, error)
-        grid = CurveGrid.of(WIDTH * math.ceil(accuracy * (1 + (self.signal_to_noise.max() > 12))))
+        # The structure noise acts on the curve's bend at low mass, so sampling that noise takes more nodes.
+        is_demanding = self.signal_to_noise.max() > 12 or data.lenses.structure_noise_error.any()
+        grid = CurveGrid.of(WIDTH * math.ceil(accuracy * (2 if is_demanding else 1)))
         ln_mass = ceiling - grid.below_ceiling[:, None]
         order = np.argsort(lens, kind="stable")
         points = model.pair_of_point, model.angle, np.log(model.angle), shear, 1 / error

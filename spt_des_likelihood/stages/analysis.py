@@ -19,7 +19,8 @@ from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
-from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, LIKELIHOODS
+from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, DISTANCES, LIKELIHOODS, write_cosmology
+from spt_des_likelihood.stages.standard_library import StandardCosmology
 
 
 def _stage_name(module: Any) -> str | None:
@@ -70,6 +71,18 @@ class Analysis:
     @cached_property
     def lensing(self) -> LensingCurves:
         return LensingCurves(self.dataset, self.dataset.follow_up, accuracy=self.settings.accuracy)
+
+    @cached_property
+    def _standard_cosmology(self) -> StandardCosmology:
+        return StandardCosmology(self.dataset)
+
+    def supply_cosmology(self, block: Any) -> None:
+        """Where no module has written our sections, make them from the standard library's."""
+        if self.shared and not block.has_section(DISTANCES):
+            solution = self._standard_cosmology(block)
+            write_cosmology(block, solution)
+            if block.has_value(COSMOLOGY, "sigma_8") and not block.has_value(COSMOLOGY, "s_8"):
+                block[COSMOLOGY, "s_8"] = solution.s_8
 
     def require(self, sections: Collection[str]) -> None:
         with blaming(self.values_file):

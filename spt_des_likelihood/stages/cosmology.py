@@ -38,5 +38,7 @@ class CosmologyStage(Stage):
             "omega_m": solution.cosmology.omega_m,
         }
         for name in derived.keys() - values.keys():
-            if self.analysis.wants(SECTION, name):
+            if self.analysis.wants(SECTION, name) and not (
+                self.analysis.shared and block.has_value(SECTION, name)
+            ):
                 block[SECTION, name] = derived[name]

@@ -18,5 +18,6 @@ class LensingStage(Stage):
         self.will_read(list(map(section_of, analysis.dataset.pointed)))
 
     def run(self, block: Any) -> None:
+        self.analysis.supply_cosmology(block)
         for name, curves in self._curves(self.parameters(block), read_background(block)).items():
             block.put_double_array_nd(LENSING, name, curves)

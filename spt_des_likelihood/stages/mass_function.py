@@ -16,6 +16,7 @@ class MassFunctionStage(Stage):
         self.needs_stage("cosmology")
 
     def run(self, block: Any) -> None:
+        self.analysis.supply_cosmology(block)
         ln_mass_function = tinker_mass_function(
             read_variance(block),
             read_background(block),
