@@ -38,9 +38,10 @@ def read_chunks(path: Path, columns: Sequence[str], *, rows: int = CHUNK_ROWS) -
     with _open(path, columns, rows) as opened:
         start = 0
         for chunk in opened.chunks:
-            source = f"{path}, counting on from row {start}" if start else path
-            yield Table(source, columns, list(map(_with_unit, chunk, opened.units)))
-            start += len(chunk[0])
+            table = Table(path, columns, list(map(_with_unit, chunk, opened.units)))
+            table.rows_before = start
+            yield table
+            start += len(table)
 
 
 def count_rows(path: Path, columns: Sequence[str]) -> int:

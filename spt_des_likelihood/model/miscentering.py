@@ -1,4 +1,4 @@
-"""The mean offset between a cluster's measured centre and its true one."""
+"""The offset between a cluster's measured centre and its true one."""
 
 import math
 
@@ -7,23 +7,44 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.catalogue import Clusters
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Complexes, Floats, Real
 
 PIVOT_RICHNESS = 60.0
 _BEAM_ARCMIN = 1.3
 _ASTROMETRY_ARCMIN = 5 / 60
 
 
-def spt_position_error(kappa: float, xi: Floats, theta_core_arcmin: Floats) -> Floats:
+def richness_scaling(richness: Floats, exponent: float) -> Floats:
+    """The factor on the widths in B Eq. 14. With an exponent of 0 it needs no richness."""
+    return (richness / PIVOT_RICHNESS) ** exponent
+
+
+def spt_position_error(kappa: Real, xi: Floats, theta_core_arcmin: Floats) -> Floats:
     """B Eq. 15, in arcmin."""
     return np.sqrt((_BEAM_ARCMIN**2 + (kappa * theta_core_arcmin) ** 2) / xi**2 + _ASTROMETRY_ARCMIN**2)
 
 
+def offset_widths(model: Miscentering, clusters: Clusters) -> Floats:
+    """The two Rayleigh scales of B Eq. 14 in Mpc/h, with Eq. 15 for SZ centres; shape (2, clusters)."""
+    widths = np.outer(
+        [model.sigma_0, model.sigma_1], richness_scaling(clusters.richness, model.richness_exponent)
+    )
+    if model.kappa is None:
+        return widths
+    angle = spt_position_error(model.kappa, clusters.xi, clusters.theta_core_arcmin)
+    return np.hypot(widths, fiducial_radius(angle, clusters.redshift))
+
+
 def miscentering_radius(model: Miscentering, clusters: Clusters) -> Floats:
-    """R_mis of B Eq. 14 and 18, in Mpc/h."""
-    widths = np.outer([model.sigma_0, model.sigma_1], np.cbrt(clusters.richness / PIVOT_RICHNESS))
-    if model.kappa is not None:
-        angle = spt_position_error(model.kappa, clusters.xi, clusters.theta_core_arcmin)
-        widths = np.hypot(widths, fiducial_radius(angle, clusters.redshift))
-    radius = math.sqrt(math.pi / 2) * (model.rho * widths[0] + (1 - model.rho) * widths[1])
-    return radius
+    """R_mis of B Eq. 18, in Mpc/h."""
+    widths = offset_widths(model, clusters)
+    return math.sqrt(math.pi / 2) * (model.rho * widths[0] + (1 - model.rho) * widths[1])
+
+
+def draw_offsets(
+    model: Miscentering, clusters: Clusters, generator: np.random.Generator, draws: int
+) -> Complexes:
+    """Offsets of the measured centre from the true one, as x + iy in Mpc/h; shape (draws, clusters)."""
+    narrow, wide = offset_widths(model, clusters)
+    x, y = generator.standard_normal((2, draws, len(narrow)))
+    return np.where(generator.random(x.shape) < model.rho, narrow, wide) * (x + 1j * y)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import FIDUCIAL, background
+from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background
+from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY
 from spt_des_likelihood.dataset.survey import SourceRedshifts
 from spt_des_likelihood.model.efficiency import LensingEfficiency
 from spt_des_likelihood.numerics.arrays import Floats, Mask
 
 ANNULUS_WIDTH = 0.3  # Mpc/h
-OUTER_RADIUS_TODAY = 3.2  # Mpc/h; divided by 1 + z
 
 
 class Annuli(NamedTuple):
@@ -18,25 +18,22 @@ class Annuli(NamedTuple):
 
     inner_radius: float
     width: float = ANNULUS_WIDTH
-    outer_radius_today: float = OUTER_RADIUS_TODAY
 
     def outer_radius(self, lens_redshift: Floats) -> Floats:
-        return self.outer_radius_today / (1 + lens_redshift)
+        return OUTER_RADIUS_TODAY / (1 + lens_redshift)
 
     def edges(self, lens_redshift: Floats) -> Floats:
         """Shape (lenses, rings + 1). The rings beyond a lens's outer radius have no width."""
-        edges = np.arange(self.inner_radius, self.outer_radius_today + self.width, self.width)
+        edges = np.arange(self.inner_radius, OUTER_RADIUS_TODAY + self.width, self.width)
         return np.minimum(edges, self.outer_radius(lens_redshift)[:, None])
 
 
-def median_redshifts(sources: SourceRedshifts) -> Floats:
-    below = np.cumsum(sources.counts, axis=1) / sources.counts.sum(axis=1, keepdims=True)
-    return sources.redshift[np.argmax(below >= 0.5, axis=1)]
+def effective_radius(mean_inverse_root: Floats) -> Floats:
+    """The radius at which a cluster's shear equals its mean over an annulus, from the mean of r^(-1/2).
 
-
-def usable_bins(sources: SourceRedshifts, lens_redshift: Floats) -> Mask:
-    """Shape (lenses, bins): a bin is used if its median source is behind the lens."""
-    return lens_redshift[:, None] < median_redshifts(sources)
+    At the mean radius, the shear would be about 1% too low in the innermost annulus.
+    """
+    return mean_inverse_root**-2
 
 
 def fiducial_efficiency(sources: SourceRedshifts, lens_redshift: Floats) -> Floats:
@@ -45,9 +42,16 @@ def fiducial_efficiency(sources: SourceRedshifts, lens_redshift: Floats) -> Floa
     return LensingEfficiency(sources, lens_redshift)(fiducial, fiducial.at(lens_redshift)[0]).T
 
 
+def source_efficiency(source_redshift: Floats, lens_redshift: Floats, geometry: Background) -> Floats:
+    """B Eq. 4 for sources at these increasing redshifts; shape (lenses, sources)."""
+    count = len(source_redshift)
+    planes = SourceRedshifts(list(range(count)), source_redshift, np.identity(count))
+    return LensingEfficiency(planes, lens_redshift)(geometry, geometry.at(lens_redshift)[0]).T
+
+
 def rescale_factors(sources: SourceRedshifts, lens_redshift: Floats, usable: Mask | None = None) -> Floats:
     """B Eq. 11, against the most efficient bin in use; shape (lenses, bins), and 0 for a bin not used."""
-    usable = usable_bins(sources, lens_redshift) if usable is None else usable
+    usable = sources.usable(lens_redshift) if usable is None else usable
     efficiency = fiducial_efficiency(sources, lens_redshift) * usable
     return inverse_or_zero(efficiency) * efficiency.max(axis=1, keepdims=True)
 

@@ -1,0 +1,67 @@
+"""A richness, xi and SZ core radius for each simulated halo (B Eq. 32 to 35)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from spt_des_likelihood.cosmology.background import Background, fiducial_radius
+from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.mocks.draw import CORE_RADIUS
+from spt_des_likelihood.model import richness, sz
+from spt_des_likelihood.model.population import POWER_LAW_PARAMETERS, Parameters, Sightlines, scattered
+from spt_des_likelihood.numerics.arrays import Floats
+
+SECTIONS = (richness.SECTION, sz.SECTION)
+#: The widths of B Eq. 32 and 35, for ln(amplitude), the two slopes and ln(scatter).
+_WIDTHS = {
+    richness.SECTION: (8.2 / 76.5, 0.08, 0.27, 0.16 / 0.23),
+    sz.SECTION: (0.85 / 5.24, 0.1, 0.41, 0.1 / 0.27),
+}
+_CORE_RADIUS_WIDTH = 0.16 / 3.76  # B Eq. 34, as a fraction
+_FIELD_DEPTH, _XI_MIN = 1.2, 4.5
+_LEAST_RICHNESS = 5.0
+
+
+class Relations(NamedTuple):
+    parameters: Parameters
+    core_radius: float = CORE_RADIUS  #: the mean, in Mpc/h
+
+    def perturbed(self, generator: np.random.Generator) -> "Relations":
+        drawn = {}
+        for section, widths in _WIDTHS.items():
+            given, steps = (
+                self.parameters[section],
+                dict(zip(POWER_LAW_PARAMETERS, generator.normal(0, widths), strict=True)),
+            )
+            drawn[section] = {name: given[name] + step for name, step in steps.items()}
+            drawn[section]["scatter"] = given["scatter"] * np.exp(steps["scatter"])
+        return Relations(drawn, self.core_radius * generator.normal(1, _CORE_RADIUS_WIDTH))
+
+
+def observe_halos(
+    ln_mass: Floats,
+    redshift: Floats,
+    relations: Relations,
+    geometry: Background,
+    generator: np.random.Generator,
+) -> Clusters:
+    """`ln_mass` is ln(M / PIVOT_MASS)."""
+    count = len(ln_mass)
+    deviates, chance = generator.standard_normal((3, count)), generator.uniform(1e-9, 1, count)
+    ln_richness = scattered(
+        richness.RichnessRelation(redshift, None)(relations.parameters), ln_mass, deviates[0]
+    )
+    observed = richness.NOISE_MODELS["lognormal"].observe(np.maximum(ln_richness, 0), deviates[1])
+    where = Sightlines(redshift, np.full(count, ""), np.full(count, _FIELD_DEPTH), np.zeros(count))
+    relation = sz.SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
+    xi = sz.mean_xi(scattered(relation, ln_mass, deviates[2]))
+    return Clusters.of(
+        name=np.arange(count).astype(str),
+        field=np.zeros(count, dtype=np.int64),
+        redshift=redshift,
+        xi=xi - special.ndtri(chance * special.ndtr(xi - _XI_MIN)),  # a unit normal, truncated at the cut
+        richness=np.maximum(observed, _LEAST_RICHNESS),
+        theta_core_arcmin=generator.exponential(relations.core_radius, count)
+        / fiducial_radius(1.0, redshift),
+    )

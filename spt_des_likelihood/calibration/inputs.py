@@ -1,0 +1,54 @@
+"""The dataset that a calibration step starts from, and what earlier steps left in it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
+from spt_des_likelihood.dataset.documents import read_yaml, validated
+from spt_des_likelihood.dataset.manifest import FILE_NAME, DesLensingManifest, Manifest
+from spt_des_likelihood.dataset.survey import LensingSurvey
+from spt_des_likelihood.dataset.table_files import read_table
+from spt_des_likelihood.errors import InputError
+
+Location = str | PathLike[str]
+
+#: The folder, inside a dataset, of the steps' figures, samples and summaries.
+RECORDS = "calibration"
+_PUBLISHED_RADII = (0.5, 0.8)
+
+
+class StepInput(NamedTuple):
+    path: Path  #: of the manifest
+    manifest: Manifest
+    own_parts: dict[str, Any]  #: those of the calibration that are not the published ones
+    dataset: Dataset
+    #: False until mass-bias has run for an inner radius or a mass definition that has no published table.
+    complete: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def lensing(self) -> tuple[DesLensingManifest, LensingSurvey]:
+        if self.manifest.des_lensing is None or self.dataset.survey.des_lensing is None:
+            raise InputError(f"{self.path}: there is no 'des_lensing'; run `calibrate shear` first")
+        return self.manifest.des_lensing, self.dataset.survey.des_lensing
+
+
+def read_input(location: Location) -> StepInput:
+    """Like `read_dataset`, but the mass bias may be still to come."""
+    path = Path(location).expanduser()
+    path = path if path.is_file() else path / FILE_NAME
+    manifest = readable = validated(Manifest, read_yaml(path), path)
+    lensing = manifest.des_lensing
+    own_parts = read_yaml(path.parent / lensing.calibration) if lensing and lensing.calibration else {}
+    has_published = (
+        lensing and lensing.inner_radius in _PUBLISHED_RADII and manifest.mass_definition == "200c"
+    )
+    if lensing and not has_published and "mass_bias" not in own_parts:
+        # No step reads the mass bias, so any published one lets the rest be checked.
+        stand_in = lensing.model_copy(update={"inner_radius": _PUBLISHED_RADII[0]})
+        readable = manifest.model_copy(update={"des_lensing": stand_in, "mass_definition": "200c"})
+    dataset = assemble_dataset(readable, path, lambda name, key: read_table(path.parent / name, key))
+    return StepInput(path, manifest, own_parts, dataset, complete=readable is manifest)

@@ -1,0 +1,70 @@
+"""Which clusters a step can use, and an account of those that it cannot."""
+
+import numpy as np
+
+from spt_des_likelihood.calibration.step import Columns
+from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.sphere import Positions
+
+#: B Sec. IV.3: an optical centre is not trusted where more than this is masked within 1 arcmin.
+MAX_MASKED_FRACTION = 1 / 3
+CENTRE_COLUMNS = {"sz": ("ra_deg", "dec_deg"), "optical": ("optical_ra_deg", "optical_dec_deg")}
+
+
+def centres_of(clusters: Clusters, center: str) -> Positions:
+    return Positions(*(np.radians(getattr(clusters, name)) for name in CENTRE_COLUMNS[center]))
+
+
+def fiducial_distance(redshift: Floats) -> Floats:
+    """D_A in Mpc/h, which turns radians into the papers' radii."""
+    return fiducial_radius(np.degrees(60.0), redshift)
+
+
+class Selection:
+    """The clusters still in use, and the first reason for leaving out each of the others."""
+
+    def __init__(self, clusters: Clusters, source: object) -> None:
+        self._all, self._source = clusters, source
+        self._reason = np.full(len(clusters.name), "", dtype=object)
+
+    @property
+    def rows(self) -> Integers:
+        return np.flatnonzero(self._reason == "")
+
+    @property
+    def clusters(self) -> Clusters:
+        rows = self.rows
+        return Clusters._make(column[rows] for column in self._all)
+
+    def leave_out(self, unfit: Mask, reason: str) -> None:
+        """`unfit` has an entry for each cluster still in use."""
+        self._reason[self.rows[unfit]] = reason
+        if not len(self.rows):
+            raise InputError(f"{self._source}: no cluster can be used. {' '.join(self.notes())}")
+
+    def need(self, *columns: str) -> None:
+        for name in columns:
+            self.leave_out(np.isnan(getattr(self.clusters, name)), f"no '{name}'")
+
+    def need_centre(self, center: str, max_masked: float) -> None:
+        self.need(*CENTRE_COLUMNS[center])
+        if center == "sz":
+            self.need("theta_core_arcmin")
+        else:
+            self.leave_out(self.clusters.masked_fraction > max_masked, f"over {max_masked:.0%} masked")
+
+    def notes(self) -> list[str]:
+        notes = []
+        for reason in dict.fromkeys(self._reason[self._reason != ""]):
+            names = self._all.name[self._reason == reason]
+            notes.append(
+                f"Left out, {reason}: {len(names)} ({', '.join(names[:3])}{', ...' * (len(names) > 3)})."
+            )
+        return notes
+
+    def table(self) -> Columns:
+        left_out = self._reason != ""
+        return {"cluster": self._all.name[left_out], "reason": self._reason[left_out]}

@@ -1,0 +1,208 @@
+"""A Metacalibration catalogue: the file that describes it, and its sources in checked chunks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+from tqdm import tqdm
+
+from spt_des_likelihood.calibration.inputs import Location
+from spt_des_likelihood.calibration.source_redshifts import read_source_redshifts, select_bins
+from spt_des_likelihood.dataset.chunks import count_rows, read_chunks
+from spt_des_likelihood.dataset.documents import AnyCase, Schema, read_yaml, validated
+from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers, Mask
+from spt_des_likelihood.numerics.sphere import Positions
+
+OneOrMore = Annotated[
+    list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
+]
+#: For the images sheared by +e_1, -e_1, +e_2 and -e_2.
+FourColumns = Annotated[list[str], Field(min_length=4, max_length=4)]
+_DEGREES = {"deg": 1.0, "rad": float(np.degrees(1)), "hour": 15.0}
+
+
+class ColumnMap(Schema):
+    ra: str = "ra"
+    dec: str = "dec"
+    e_1: str = "e_1"
+    e_2: str = "e_2"
+    weight: str = "weight"
+    response: OneOrMore = Field(default=["response"])  #: several, such as R11 and R22, are averaged
+    bin: str = "bin"
+    photo_z: str = "photo_z"
+    sheared_bins: FourColumns | None = None
+    sheared_weights: FourColumns | None = None
+
+
+class Description(Schema):
+    file: OneOrMore
+    redshifts: str
+    redshift_extension: str | None = None
+    bins: Annotated[list[int], Field(min_length=1)] | None = None
+    first_bin: int = 1  #: the value in the catalogue that stands for bin 1 of the n(z)
+    angle_unit: Annotated[Literal["deg", "rad", "hour"] | None, AnyCase] = None  #: hours are for RA alone
+    flip_e_1: bool = False
+    flip_e_2: bool = False
+    average_response: bool = False
+    selection_response: Annotated[float, Field(gt=-0.5, lt=0.5)] | None = None
+    shear_step: Annotated[float, Field(gt=0, lt=0.2)] = 0.01
+    columns: ColumnMap = ColumnMap()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.selection_response is None) == (self.columns.sheared_bins is None):
+            raise ValueError("give either 'selection_response' (which may be 0) or 'columns.sheared_bins'")
+        if self.columns.sheared_weights and not self.columns.sheared_bins:
+            raise ValueError("'columns.sheared_weights' needs 'columns.sheared_bins'")
+        if len(set(self.file)) < len(self.file):
+            raise ValueError("'file' names a file twice; keep one")
+        return self
+
+
+class Sources(NamedTuple):
+    """Columns that were not asked for are empty."""
+
+    positions: Positions
+    #: Shape (images, sources), with the unsheared image first: a place in the bins in use, or -1.
+    bin: Integers
+    weight: Floats  #: the same shape
+    response: Floats
+    ellipticity: Complexes  #: e_1 + i e_2, with x to the west and y to the north
+    photo_z: Floats
+
+
+class SourceCatalogue:
+    def __init__(self, description: Location) -> None:
+        self.path = Path(description).expanduser()
+        if self.path.suffix.lower() not in (".yaml", ".yml"):
+            raise InputError(
+                f"{self.path}: give the YAML file that describes the catalogue (docs/calibration.md)"
+            )
+        self.description = described = validated(Description, read_yaml(self.path), self.path)
+        #: Of every bin in the file, and of those in use.
+        self.all_redshifts = read_source_redshifts(
+            self.path.parent / described.redshifts, described.redshift_extension
+        )
+        self.redshifts = select_bins(
+            self.all_redshifts, sorted(set(described.bins or self.all_redshifts.bins)), self.path
+        )
+        self._rows_by_bin: Counter[int] = Counter()
+        self._weightless = 0
+        self._extent = np.array([[np.inf, -np.inf]] * 2)  # of RA and Dec, in degrees
+
+    def chunks(self, *, shapes: bool) -> Iterator[Sources]:
+        """The sources of the bins in use, with their `shapes` or else their photo-z estimates."""
+        names = self.description.columns
+        bins = [names.bin, *(names.sheared_bins or []) * shapes]
+        weights = [names.weight, *(names.sheared_weights or []) * shapes]
+        measured = [names.e_1, names.e_2] if shapes else [names.photo_z]
+        columns = [names.ra, names.dec, *bins, *weights, *names.response, *measured]
+        files = [self.path.parent / name for name in self.description.file]
+        total = sum(count_rows(file, columns) for file in files)
+        with tqdm(
+            total=total, desc="sources", unit="", unit_scale=True, disable=None, leave=False
+        ) as progress:
+            for file in files:
+                for table in read_chunks(file, columns):
+                    sources = self._checked(table, bins, weights, shapes)
+                    if len(sources.response):
+                        yield sources
+                    progress.update(len(table))
+        self._check_bins()
+
+    def _checked(self, table: Table, bins: list[str], weights: list[str], shapes: bool) -> Sources:
+        described, names = self.description, self.description.columns
+        number = np.array([_bin_numbers(table, name, described.first_bin) for name in bins])
+        place = np.full(number.shape, -1)
+        for index, each in enumerate(self.redshifts.bins):
+            place[number == each] = index
+        used = (place >= 0).any(axis=0)
+        self._rows_by_bin.update(dict(zip(*(a.tolist() for a in np.unique_counts(number[0])), strict=True)))
+
+        def column(name: str, low: float, high: float, unit: str = "", among: Mask = used) -> Floats:
+            """Rows in no bin often hold sentinels, so only the others are checked."""
+            values = table.numbers(name, unit=unit, optional=True)
+            table.require(
+                ~among | ((values >= low) & (values <= high)),
+                lambda row: (
+                    f"'{name}' is {values[row]:g}; it must be from {low:g} to {high:g}{unit and ' ' + unit}"
+                ),
+            )
+            return np.where(among, values, 0.0)[used]
+
+        def angle(name: str, limit: float, unit: str) -> Floats:
+            if getattr(table.column(name), "unit", None):
+                return column(name, -limit, limit, "deg")
+            return column(name, -limit / _DEGREES[unit], limit / _DEGREES[unit], unit) * _DEGREES[unit]
+
+        unit = described.angle_unit or "deg"
+        ra, dec = angle(names.ra, 360, unit), angle(names.dec, 90, "deg" if unit == "hour" else unit)
+        self._extent = np.array(
+            [
+                [a.min(initial=low), a.max(initial=high)]
+                for a, (low, high) in zip((ra, dec), self._extent, strict=True)
+            ]
+        )
+        own = place >= 0 if len(weights) > 1 else [used]
+        weight = np.array(
+            [column(name, 0, 1e30, among=rows) for name, rows in zip(weights, own, strict=True)]
+        )
+        weight, place = np.broadcast_arrays(weight, place[:, used])
+        self._weightless += int(np.sum((place[0] >= 0) & (weight[0] == 0)))
+        ellipticity, photo_z = np.empty(0, dtype=np.complex128), np.empty(0)
+        if shapes:
+            ellipticity = column(names.e_1, -10, 10) * (-1) ** described.flip_e_1
+            ellipticity = ellipticity + 1j * column(names.e_2, -10, 10) * (-1) ** described.flip_e_2
+        else:
+            photo_z = column(names.photo_z, -1, 20)
+        return Sources(
+            Positions(np.radians(ra), np.radians(dec)),
+            np.where(weight > 0, place, -1),
+            weight,
+            np.mean([column(name, -1000, 1000) for name in names.response], axis=0),
+            ellipticity,
+            photo_z,
+        )
+
+    def _check_bins(self) -> None:
+        found, known = self._rows_by_bin, self.all_redshifts.bins
+        empty = [number for number in self.redshifts.bins if not found[number]]
+        shifted = found[min(known) - 1] and not found[max(known)]
+        if empty or shifted:
+            values = sorted(number + self.description.first_bin - 1 for number in +found)[:12]
+            raise InputError(
+                f"{self.path}: no source is in bin {(empty or [max(known)])[0]} of the n(z), and the "
+                f"column '{self.description.columns.bin}' holds {values}; set 'first_bin' to its value "
+                "for bin 1, or list the 'bins' to use"
+            )
+
+    def check_coverage(self, covered: Mask) -> None:
+        """After a pass, refuse a catalogue that misses the clusters, or seems to be in other units."""
+        (ra_low, ra_high), (dec_low, dec_high) = self._extent
+        doubtful = ra_high <= 24 and ra_low >= -12 and not covered.all() and not self.description.angle_unit
+        if doubtful or not covered.any():
+            raise InputError(
+                f"{self.path}: {covered.sum()} of {len(covered)} clusters have sources. The catalogue spans "
+                f"RA {ra_low:.4g} to {ra_high:.4g} and Dec {dec_low:.4g} to {dec_high:.4g} degrees; check "
+                "the columns and the clusters' centres, and state 'angle_unit': deg, rad or hour"
+            )
+
+    def notes(self) -> list[str]:
+        total = self._rows_by_bin.total()
+        others = total - sum(self._rows_by_bin[number] for number in self.redshifts.bins)
+        return [
+            f"Read {total} sources: {others} are not in bins {self.redshifts.bins}, "
+            f"and {self._weightless} more have no weight."
+        ]
+
+
+def _bin_numbers(table: Table, name: str, first_bin: int) -> Integers:
+    """As the n(z) counts them. An empty cell is in no bin."""
+    values = np.nan_to_num(table.numbers(name, optional=True), nan=-99).clip(-1e9, 1e9)
+    table.require(values == np.rint(values), lambda row: f"'{name}' is {values[row]:g}, not a bin's number")
+    return values.astype(np.int64) - first_bin + 1

@@ -1,0 +1,106 @@
+"""Write a mock sky as the files that a survey team would start from."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from tqdm import tqdm
+
+from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.mocks.draw import Mock
+from spt_des_likelihood.mocks.sky import Sky, SkyOptions
+from spt_des_likelihood.mocks.sky_galaxies import BIN_COLUMNS, SHEAR_STEP
+from spt_des_likelihood.outputs import new_folder
+
+_ROW_GROUP = 250_000
+_MEAN_MASKED_FRACTION = 0.075  # so that one cluster in 85 is over the cut, as in B Sec. IV.3
+
+
+def write_mock_sky(mock: Mock, destination: str | PathLike[str], **options: object) -> int:
+    """Put a mock's clusters on the sky, in a new folder, and return the number of sources.
+
+    `options` are those of `SkyOptions`. The seed and the shape noise are the mock's.
+    """
+    survey, record = mock.dataset.survey, mock.dataset.survey.manifest.mock
+    assert record is not None
+    generator = np.random.default_rng([record.seed, 1])
+    sky = Sky(mock, validated(SkyOptions, options, "mock sky"), generator)
+    clusters, redshifts = mock.dataset.clusters, sky.lensing.sources
+    sz, optical, xray = (np.degrees(sky.centres[name]) for name in ("sz", "optical", "xray"))
+    masked = np.minimum(generator.exponential(_MEAN_MASKED_FRACTION, len(clusters.name)), 1)
+    optical, masked = (np.where(np.isfinite(clusters.richness), each, np.nan) for each in (optical, masked))
+    clusters = clusters._replace(
+        ra_deg=sz[0],
+        dec_deg=sz[1],
+        optical_ra_deg=optical[0],
+        optical_dec_deg=optical[1],
+        masked_fraction=masked,
+    )
+    survey = replace(survey.changed(des_lensing=None), des_lensing=None)
+    exact = dict.fromkeys(redshifts.bins, 0.0)
+    documents = {
+        "sources.yaml": {
+            "file": "sources.parquet",
+            "redshifts": "source_redshifts.fits",
+            "shear_step": SHEAR_STEP,
+            "columns": {"sheared_bins": list(BIN_COLUMNS)[1:]},
+        },
+        "systematics.yaml": {
+            **{key: dict(exact) for key in ("redshift_error", "shear_bias", "shear_bias_error")},
+            "large_scale_structure": False,
+        },
+    }
+    with new_folder(Path(destination)) as folder:
+        dataset = replace(mock.dataset, survey=survey, clusters=clusters, des_profiles=None)
+        replace(mock, dataset=dataset).write(folder / "clusters")
+        write_table(
+            folder / "xray_centers.csv", {"ra_deg": xray[0, sky.has_xray], "dec_deg": xray[1, sky.has_xray]}
+        )
+        _write_two_point(folder / "source_redshifts.fits", redshifts)
+        for name, content in documents.items():
+            (folder / name).write_text(
+                yaml.safe_dump(content, sort_keys=False, default_flow_style=None), encoding="utf-8"
+            )
+        return _write_parquet(
+            folder / "sources.parquet", sky.galaxies(record.shape_noise_scale), sky.expected_sources
+        )
+
+
+def _write_two_point(path: Path, sources: SourceRedshifts) -> None:
+    from astropy.io import fits
+    from astropy.table import Table
+
+    middle, width = sources.redshift, np.gradient(sources.redshift) if len(sources.redshift) > 1 else 0.01
+    columns = {"Z_LOW": middle - width / 2, "Z_MID": middle, "Z_HIGH": middle + width / 2}
+    columns |= {
+        f"BIN{n}": row / row.sum() / width for n, row in zip(sources.bins, sources.counts, strict=True)
+    }
+    fits.table_to_hdu(Table(columns, meta={"EXTNAME": "nz_source", "NZDATA": True})).writeto(path)
+
+
+def _write_parquet(path: Path, parts: Iterable[dict[str, Any]], expected: int) -> int:
+    import pyarrow
+    from pyarrow.parquet import ParquetWriter
+
+    tables = map(pyarrow.table, parts)
+    waiting = [next(tables)]
+    count = rows = len(waiting[0])
+    with (
+        ParquetWriter(path, waiting[0].schema, use_dictionary=list(BIN_COLUMNS)) as writer,
+        tqdm(total=expected, desc="sources", unit="", unit_scale=True, disable=None, leave=False) as progress,
+    ):
+        for table in tables:
+            if rows > _ROW_GROUP:
+                writer.write_table(pyarrow.concat_tables(waiting))
+                waiting, rows = [], 0
+            waiting.append(table)
+            count, rows = count + len(table), rows + len(table)
+            progress.update(len(table))
+        writer.write_table(pyarrow.concat_tables(waiting))
+    return count
