@@ -54,7 +54,7 @@ class BruteForce:
         self.cosmology = astropy_cosmology(values["cosmological_parameters"])
         self.h = self.cosmology.h
         solution = CosmologySolver(power)(values["cosmological_parameters"])
-        table = solution.universe(self.manifest.overdensity).ln_mass_function
+        table = solution.universe(self.manifest.halos, values).ln_mass_function
         self.ln_mass, self.mass_weight = gauss(np.log(1e13), np.log(1e16), self.mass_nodes)
         in_mass = BarycentricInterpolator(np.log(MASSES), table)(self.ln_mass)
         self.ln_mass_function = BarycentricInterpolator(np.log1p(REDSHIFTS), in_mass, axis=1)

@@ -23,7 +23,10 @@ def solve(omega_m, log1e10as, h0, mnu, ombh2, n_s, w):
     )
     settings.set_dark_energy(w=w)
     settings.InitPower.set_params(As=1e-10 * np.exp(log1e10as), ns=n_s)
-    settings.set_matter_power(redshifts=np.linspace(3, 0, 31), kmax=10, silent=True)
+    settings.set_matter_power(
+        redshifts=np.linspace(3, 0, 31), kmax=10, accurate_massive_neutrino_transfers=True, silent=True
+    )
+    settings.set_accuracy(AccuracyBoost=1.5, lAccuracyBoost=2)  # as ours, so that only the handover differs
     return camb.get_results(settings)
 
 

@@ -11,6 +11,7 @@ from spt_des_likelihood.cosmology.background import background
 from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
 from spt_des_likelihood.cosmology.emulator import RADIUS_GRID, Emulator
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
+from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.cosmology.solver import CosmologySolver
@@ -156,7 +157,7 @@ def test_other_spellings_give_the_same_cosmology(amplitude):
     }
     other[amplitude] = usual.a_s if amplitude == "a_s" else np.log(1e10 * usual.a_s)
     np.testing.assert_allclose(
-        solve(other).universe(Overdensity(200)).ln_mass_function,
-        usual.universe(Overdensity(200)).ln_mass_function,
+        solve(other).universe(HaloModel(Overdensity(200)), {}).ln_mass_function,
+        usual.universe(HaloModel(Overdensity(200)), {}).ln_mass_function,
         atol=1e-9,
     )

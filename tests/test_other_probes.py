@@ -20,7 +20,7 @@ COARSEST = {
     "camb.nz_background": 21,
     "camb.kmax": 5.0,
     "camb.kmin": 1e-3,
-    "camb.nk": 75,
+    "camb.nk": 108,
 }
 
 
@@ -46,7 +46,6 @@ def test_the_standard_sections_give_our_own_likelihood(workspace, cosmology, opt
     assert 700 < expected.expected_count < 1400
     for grids in ({}, COARSEST):
         found = run(options | grids, **cosmology)
-        print(found.like - expected.ln_likelihood, expected.expected_count)
         assert found.like == pytest.approx(expected.ln_likelihood, abs=0.1)
         assert found.extra[0] == pytest.approx(expected.sigma_8, rel=1e-3)
 

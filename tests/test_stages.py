@@ -258,7 +258,7 @@ def test_each_module_yaml_lists_what_its_stage_writes(workspace):
         assert set(described["params"]) == {
             "dataset",
             "blinding_key",
-            "richness_noise",
+            "<variant>",
             "accuracy",
             *type(module.data).options,
         }

@@ -15,8 +15,8 @@ params:
     meaning: The file of the key that blinds the run. Set it in [DEFAULT].
     type: str
     default:
-  richness_noise:
-    meaning: lognormal or gaussian, in place of the dataset's own. Set it in [DEFAULT].
+  <variant>:
+    meaning: Any of the variants in docs/options.md, such as xi_min or richness_noise. Set it in [DEFAULT].
     type: str
     default:
   accuracy:

@@ -15,8 +15,8 @@ params:
     meaning: The file of the key that blinds the run. Set it in [DEFAULT].
     type: str
     default:
-  richness_noise:
-    meaning: lognormal or gaussian, in place of the dataset's own. Set it in [DEFAULT].
+  <variant>:
+    meaning: Any of the variants in docs/options.md, such as xi_min or richness_noise. Set it in [DEFAULT].
     type: str
     default:
   accuracy:
@@ -53,8 +53,26 @@ inputs:
     omega_cb:
       meaning: The density parameter of CDM and baryons.
       type: real
+  mass_function:
+    ln_amplitude:
+      meaning: Added to ln(dn/dln M). The default is 0.
+      type: real
+    mass_slope:
+      meaning: Times ln(M / 3e14), added to ln(dn/dln M). The default is 0.
+      type: real
+  growth:
+    amplitude_<n>:
+      meaning: Multiplies sigma(M, z) in the nth bin of growth_edges. The default is 1.
+      type: real
 outputs:
+  growth:
+    sigma_8_<n>:
+      meaning: sigma_8(z) in the middle of the nth bin.
+      type: real
   cluster_mass_function:
     ln_dndlnm:
       meaning: ln(dn/dln M) in (h/Mpc)^3, on mass_variance/m_h by mass_variance/z.
       type: real 2d
+    growth_edges:
+      meaning: With growth bins, the redshifts between them. ln_dndlnm then has one table for each, side by side.
+      type: real 1d

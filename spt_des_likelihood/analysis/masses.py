@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from spt_des_likelihood.cosmology.grids import MASS_GRID, PIVOT_MASS
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import DES
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
@@ -61,9 +60,7 @@ class MassPosteriors:
 
     def _ln_tilted(self, values: Parameters) -> Floats:
         parameters = self._likelihood.checked(values)
-        universe = self._likelihood.cosmology(parameters[COSMOLOGY]).universe(
-            self._likelihood.dataset.survey.manifest.overdensity
-        )
+        universe = self._likelihood.universe(parameters)
         curves = self._likelihood.lensing(parameters, universe.background) if self._lensed else {}
         tilted = universe.ln_mass_function + TILTS[:, None, None] * MASS_GRID.nodes[:, None]
         ln_density = np.array(

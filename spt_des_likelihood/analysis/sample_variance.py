@@ -41,9 +41,10 @@ def count_errors(
     """The field is taken to be a circle on the sky, and each bin a cylinder."""
     parameters = checked(values, survey, needed_sections(survey))
     solution = CosmologySolver(power)(parameters[COSMOLOGY])
-    universe = solution.universe(survey.manifest.overdensity)
+    universe = solution.universe(survey.manifest.halos, parameters)
+    ln_bias = np.log(_halo_bias(solution, survey.manifest.overdensity))
     bias_weighted = universe._replace(
-        ln_mass_function=universe.ln_mass_function + np.log(_halo_bias(solution, survey.manifest.overdensity))
+        ln_mass_function=np.hstack([table + ln_bias for table in universe.tables()])
     )
     low, high = survey.manifest.redshift_range
     edges = np.linspace(low, high, max(round((high - low) / bin_width), 1) + 1)

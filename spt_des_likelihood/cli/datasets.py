@@ -26,6 +26,7 @@ def init(directory: Path) -> None:
     with new_folder(directory) as draft:
         for pattern in (
             "ini/**/*.ini",
+            "ini/*.slurm",
             "modules/*/*.py",
             "modules/*/*.yaml",
             "mocks/*.yaml",

@@ -43,9 +43,22 @@ class _Evaluate(click.Command):
     "--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4."
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="For the Monte Carlo integrator.")
+@click.option(
+    "--set",
+    "variant",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An option of an ini file's [DEFAULT], such as xi_min=5 or photo_z=bpz.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each field and cluster.")
 def evaluate(
-    dataset: Path, values: Path, key: Path | None, follow_up: tuple[str, ...], as_json: bool, **options: Any
+    dataset: Path,
+    values: Path,
+    key: Path | None,
+    follow_up: tuple[str, ...],
+    variant: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """The likelihood of DATASET at the point in the ini file VALUES."""
     from spt_des_likelihood.dataset.values import read_values, read_varied
@@ -53,8 +66,10 @@ def evaluate(
     from spt_des_likelihood.likelihood.full import ClusterLikelihood
 
     point = read_values(values)
+    for name, _, text in (each.partition("=") for each in variant):
+        options[name.strip().lower()] = text
     likelihood = ClusterLikelihood(
-        dataset, blinding_key=key, follow_up=" ".join(follow_up) or None, **options
+        dataset, **{"blinding_key": key, "follow_up": " ".join(follow_up) or None} | options
     )
     with blaming(values):
         result = likelihood(point, read_varied(values) if key else ())

@@ -87,14 +87,13 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
         read_ini,
         read_prior,
         values_of,
+        variant_of,
     )
 
     settings = read_ini(ini, options)
     if not (folder := settings.get("DEFAULT", "dataset", fallback="")):
         raise InputError(f"{ini}: [DEFAULT] has no dataset; give --dataset")
-    survey = read_survey(folder).with_richness_noise(
-        settings.get("DEFAULT", "richness_noise", fallback="").lower() or None
-    )
+    survey = variant_of(settings).of_survey(read_survey(folder))
     truth, power = (
         values_of(read_prior(ini, options)),
         settings.get("cosmology", "power", fallback="emulator").lower(),
@@ -106,4 +105,4 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
             mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
     with tempfile.TemporaryDirectory() as scratch:
         mock.write(scratch)
-        return PipelinePosterior(ini, dataset_override(Path(scratch))), oversampling
+        return PipelinePosterior(ini, options | dataset_override(Path(scratch))), oversampling

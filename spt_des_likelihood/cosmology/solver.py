@@ -6,18 +6,10 @@ from typing import NamedTuple
 from spt_des_likelihood.cosmology.background import Background, background
 from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
 from spt_des_likelihood.cosmology.emulator import Emulator
-from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
+from spt_des_likelihood.cosmology.halos import HaloModel, Universe
 from spt_des_likelihood.cosmology.parameters import Cosmology, amplitudes_from, cosmology_from
 from spt_des_likelihood.cosmology.variance import MassVariance
 from spt_des_likelihood.errors import ImpossiblePoint
-from spt_des_likelihood.numerics.arrays import Floats
-
-
-class Universe(NamedTuple):
-    """All that the clusters need of cosmology."""
-
-    background: Background
-    ln_mass_function: Floats  #: ln(dn/dln M) in (h/Mpc)^3, shape (`MASS_GRID`, `REDSHIFT_GRID`)
 
 
 class Solution(NamedTuple):
@@ -30,13 +22,10 @@ class Solution(NamedTuple):
     def s_8(self) -> float:
         return float(self.variance.sigma_8 * (self.cosmology.omega_m / 0.3) ** 0.5)
 
-    def universe(self, overdensity: Overdensity) -> Universe:
+    def universe(self, halos: HaloModel, parameters: Mapping[str, Mapping[str, float]]) -> Universe:
         """Add the mass function."""
         omega_m, omega_cb = self.cosmology.omega_m, self.cosmology.omega_cb
-        ln_mass_function = tinker_mass_function(
-            self.variance, self.background, omega_m=omega_m, omega_cb=omega_cb, overdensity=overdensity
-        )
-        return Universe(self.background, ln_mass_function)
+        return halos.universe(parameters, self.variance, self.background, omega_m=omega_m, omega_cb=omega_cb)
 
 
 class CosmologySolver:

@@ -19,7 +19,7 @@ from spt_des_likelihood.numerics.polynomials import ChebyshevGrid
 
 MAX_REDSHIFT_STEP = 0.25
 #: In h/Mpc, the least range of a spectrum; and its largest step in ln k.
-WAVENUMBER_RANGE, MAX_LN_WAVENUMBER_STEP = (1e-3, 5.0), 0.12
+WAVENUMBER_RANGE, MAX_LN_WAVENUMBER_STEP = (1e-3, 5.0), 0.08
 #: The fit expects errors of this size in a table's logarithms, and orders that fall by this ratio.
 _NOISE, _DECAY = 1e-5, 0.4
 _MAX_MISFIT = 5e-4

@@ -16,7 +16,7 @@ from spt_des_likelihood.dataset.sources import Sources, read_sources, reduce_sou
 from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import Table, TableSource
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
 #: The names of these two kinds of follow-up. Others are named in dataset.yaml.
 RICHNESS, DES = "richness", "des"
@@ -70,6 +70,8 @@ class Dataset:
     candidates: Candidates = NO_CANDIDATES
     #: The annuli of source-level data that lie beyond the radii that the lensing calibration is for.
     des_outskirts: ShearProfiles | None = None
+    #: About the other kind of centre, for the variant that uses those.
+    des_other_profiles: ShearProfiles | None = None
 
     @property
     def followed(self) -> dict[str, Integers]:
@@ -116,6 +118,9 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
             dataset = with_sources(dataset, pieces, path)
         else:
             dataset = _with_profiles(dataset, named(declared_lensing.profiles, "des_lensing.profiles", "g_t"))
+        if declared_lensing.other_profiles:
+            other = _with_profiles(dataset, tables(declared_lensing.other_profiles, "g_t"))
+            dataset = replace(dataset, des_other_profiles=other.des_profiles)
         _require_lens_columns(dataset, cluster_table)
     if manifest.candidates:
         dataset = replace(
@@ -140,13 +145,17 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
 
 def _require_lens_columns(dataset: Dataset, cluster_table: Table) -> None:
     clusters, declared = dataset.clusters, dataset.survey.manifest.des_lensing
-    lenses = [each.cluster for each in (dataset.des_profiles, dataset.des_outskirts) if each]
+    lenses = [
+        each.cluster
+        for each in (dataset.des_profiles, dataset.des_outskirts, dataset.des_other_profiles)
+        if each
+    ]
     unlensed = ~np.isin(np.arange(len(clusters.name)), np.concatenate(lenses))
     cluster_table.require(
         unlensed | np.isfinite(clusters.richness),
         "'richness' is missing, and the DES shear model needs it; give it or remove the cluster's shear",
     )
-    if declared and declared.center == "sz":
+    if declared and (declared.center == "sz" or declared.other_profiles):
         cluster_table.require(
             unlensed | np.isfinite(clusters.theta_core_arcmin),
             "'theta_core_arcmin' is missing, and shear about SZ centres needs it",
@@ -162,12 +171,17 @@ def with_sources(dataset: Dataset, pieces: Iterable[Sources], origin: object) ->
     return replace(dataset, des_profiles=found.profiles, des_outskirts=found.outskirts, notes=found.notes)
 
 
+def beyond_inner_radius(dataset: Dataset, profiles: ShearProfiles) -> Mask:
+    assert dataset.survey.des_lensing is not None
+    radius = fiducial_radius(profiles.theta_arcmin, dataset.clusters.redshift[profiles.cluster])
+    return radius >= dataset.survey.des_lensing.inner_radius * (1 - _RADIUS_SLACK)
+
+
 def _with_profiles(dataset: Dataset, profile_table: Table) -> Dataset:
     survey, clusters = dataset.survey, dataset.clusters
     assert survey.des_lensing is not None
     profiles = _profiles(profile_table, clusters, survey.des_lensing)
-    radius = fiducial_radius(profiles.theta_arcmin, clusters.redshift[profiles.cluster])
-    calibrated = radius >= survey.des_lensing.inner_radius * (1 - _RADIUS_SLACK)
+    calibrated = beyond_inner_radius(dataset, profiles)
     if calibrated.all():
         return Dataset(survey, clusters, profiles)
     where = f"inside the inner_radius of {survey.des_lensing.inner_radius:g} Mpc/h"

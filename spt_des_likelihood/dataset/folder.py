@@ -104,10 +104,13 @@ def write_dataset(
             lensing["sources"] = SOURCES_FILE
             write_sources(folder / SOURCES_FILE, des_sources, clusters.name, sources.bins)
         else:
-            columns = profiles._asdict() | {"cluster": clusters.name[profiles.cluster]}
-            for kind in ("weight", "rescale"):
-                columns |= by_bin(kind, columns.pop(kind).T)
-            lensing["profiles"] = table("des_profiles.csv", columns)
+            lensing.pop("other_profiles", None)
+            for key, each in (("profiles", profiles), ("other_profiles", dataset.des_other_profiles)):
+                if each:
+                    columns = each._asdict() | {"cluster": clusters.name[each.cluster]}
+                    for kind in ("weight", "rescale"):
+                        columns |= by_bin(kind, columns.pop(kind).T)
+                    lensing[key] = table(f"des_{key}.csv", columns)
         counts = {"redshift": sources.redshift} | by_bin("bin", sources.counts)
         lensing["source_redshifts"] = table("des_source_redshifts.csv", counts)
         if "calibration" in lensing:

@@ -2,20 +2,26 @@
 
 import math
 import re
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
+from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overdensity
-from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema
+from spt_des_likelihood.cosmology.other_fits import BOCQUET_DEFINITIONS
+from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
 
 FILE_NAME = "dataset.yaml"
 #: In Mpc/h in the fiducial cosmology. Lensing sources further from their cluster are left out.
 MAX_SOURCE_RADIUS = 15.0
 
 RichnessNoise = Literal["lognormal", "gaussian"]
+Center = Literal["optical", "sz"]
+PhotoZ = Literal["dnf", "bpz"]
+MassFunction = Literal["tinker08", "despali16", "bocquet16"]
 ClusterRedshift = Annotated[float, Field(ge=0.01, le=MAX_CLUSTER_REDSHIFT)]
 
 
@@ -38,24 +44,26 @@ def _mass_definition(text: str) -> str:
 
 
 RedshiftRange = Annotated[tuple[ClusterRedshift, ClusterRedshift], AfterValidator(_increasing)]
+GrowthEdges = Annotated[tuple[ClusterRedshift, ...], Words, Field(max_length=20)]
 FollowUpName = Annotated[str, AfterValidator(_follow_up_name)]
 BinNumber = Annotated[str, Field(pattern=r"^(0|[1-9]\d*)$")]
 
 
 class DesLensingManifest(Schema):
     profiles: str | None = None  #: a survey description for mocks has none
+    other_profiles: str | None = None  #: about the other kind of centre than `center`
     sources: str | None = None  #: in place of `profiles`
     #: For `sources`: sigma_eff of S Eq. 17 by source bin. By default it is measured.
     shape_noise: dict[BinNumber, Annotated[float, Field(gt=0, le=5)]] | None = None
     source_redshifts: str
-    center: Annotated[Literal["optical", "sz"], AnyCase]
-    photo_z: Annotated[Literal["dnf", "bpz"], AnyCase]
+    center: Annotated[Center, AnyCase]
+    photo_z: Annotated[PhotoZ, AnyCase]
     inner_radius: Positive  #: Mpc/h in the fiducial cosmology
     calibration: str | None = None  #: a file that stands in for any of B Tables 2 to 4
 
     @model_validator(mode="after")
     def _one_kind_of_shear(self) -> Self:
-        if self.profiles and self.sources:
+        if (self.profiles or self.other_profiles) and self.sources:
             raise ValueError("give 'profiles' or 'sources', not both")
         if self.shape_noise and not self.sources:
             raise ValueError("'shape_noise' is for 'sources'; profiles have their own errors, so remove it")
@@ -120,6 +128,8 @@ class Manifest(Schema):
     xi_max: Annotated[float, Field(gt=3, le=500)] | None = None
     zeta_min: Annotated[float, Field(ge=0.3)]  #: below that, the quadrature's orders are too low
     richness_noise: Annotated[RichnessNoise, AnyCase] = "lognormal"
+    mass_function: Annotated[MassFunction, AnyCase] = "tinker08"
+    growth_edges: GrowthEdges = ()
     wise_redshift: Positive | None = None
     fields: str
     richness_cuts: str | None = None
@@ -141,6 +151,12 @@ class Manifest(Schema):
                 f"'mass_definition' is {self.mass_definition}, but the mass function holds only for 200 to "
                 "3200 times the mean density; use one that stays inside that over the redshift_range"
             )
+        if self.mass_function == "bocquet16" and self.mass_definition not in BOCQUET_DEFINITIONS:
+            raise ValueError(f"the mass function bocquet16 is only for {', '.join(BOCQUET_DEFINITIONS)}")
+        if any(low >= high for low, high in pairwise([lowest, *self.growth_edges, self.redshift_range[1]])):
+            raise ValueError(
+                "'growth_edges' are the redshifts between the bins; they must rise, inside the range"
+            )
         if self.pointed_lensing and not self.overdensity.is_critical:
             raise ValueError("'pointed_lensing' needs a 'mass_definition' such as 200c or 500c")
         if twice := self.pointed_lensing.keys() & self.measurements.keys():
@@ -150,3 +166,7 @@ class Manifest(Schema):
     @property
     def overdensity(self) -> Overdensity:
         return Overdensity(float(self.mass_definition[:-1]), self.mass_definition.endswith("c"))
+
+    @property
+    def halos(self) -> HaloModel:
+        return HaloModel(self.overdensity, self.mass_function, self.growth_edges)

@@ -158,10 +158,6 @@ class Survey:
             ),
         )
 
-    def with_richness_noise(self, name: str | None) -> "Survey":
-        """The same survey with this noise model, if one is named."""
-        return self.changed(richness_noise=name or self.manifest.richness_noise)
-
 
 def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Survey:
     """Check the survey's tables against one another."""

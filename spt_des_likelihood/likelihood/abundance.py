@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.solver import Universe
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.likelihood.counts import CountRule, count_rule

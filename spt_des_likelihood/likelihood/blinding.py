@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from spt_des_likelihood.cosmology.design import FULL_RANGE, MIN_OMCH2
+from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
 from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.keys import Key
@@ -45,7 +46,7 @@ _REACH: dict[Name, float] = {
         for name, reach in kind.hidden.items()
     },
 }
-_GROWTH_SECTION, _GROWTH_REACH = "growth", 0.1
+_GROWTH_REACH = 0.1
 #: The largest change in the logarithm of a derived parameter, or of the clusters' masses.
 _DERIVED_REACH = {"omega_m": 0.25, "mass": 0.2}
 _OTHER_DERIVED_REACH = 0.1
@@ -207,13 +208,13 @@ def by_name(values: Parameters) -> dict[Name, float]:
 
 def is_derived(name: Name) -> bool:
     """Whether our stages may derive it from hidden parameters, so that it takes a `Blinding.factor`."""
-    if name[0] == _GROWTH_SECTION:
+    if name[0] == GROWTH_SECTION:
         return name[1].startswith("sigma_8_")
     return name[0] == COSMOLOGY and name[1] in ("sigma_8", "s_8", "log1e10as", "omega_m")
 
 
 def _reach(name: Name) -> float:
-    return _GROWTH_REACH if name[0] == _GROWTH_SECTION else _REACH.get(name, 0.0)
+    return _GROWTH_REACH if name[0] == GROWTH_SECTION else _REACH.get(name, 0.0)
 
 
 def _widest_range(name: Name) -> tuple[float, float]:

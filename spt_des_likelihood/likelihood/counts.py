@@ -89,7 +89,8 @@ def _redshift_rule(survey: Survey, cut: int, accuracy: float) -> tuple[Floats, F
     """Redshifts, richness cuts and weights that integrate along one cut, or none if `cut` is -1."""
     low, high = survey.manifest.redshift_range
     wise = survey.manifest.wise_redshift
-    edges = [low, wise, high] if cut >= 0 and wise is not None and low < wise < high else [low, high]
+    steps = [*survey.manifest.growth_edges, wise if wise and cut >= 0 else low]
+    edges = sorted({low, high, *(each for each in steps if low < each < high)})
     parts = []
     for start, stop in pairwise(edges):
         redshift, step = _fine_redshifts(start, stop, survey.richness_cuts.redshift)

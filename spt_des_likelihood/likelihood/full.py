@@ -6,8 +6,9 @@ from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.cosmology.solver import CosmologySolver, Universe
+from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import read_dataset
@@ -59,6 +60,10 @@ class ClusterLikelihood:
     def checked(self, values: Parameters) -> Parameters:
         return checked(values, self.dataset.survey, self._mass_calibration.sections)
 
+    def universe(self, parameters: Parameters) -> Universe:
+        """At true values that have been `checked`."""
+        return self.cosmology(parameters[COSMOLOGY]).universe(self.dataset.survey.manifest.halos, parameters)
+
     def _calibration_terms(self, parameters: Parameters, universe: Universe, ln_rates: Floats) -> Floats:
         curves = self.lensing(parameters, universe.background)
         return self._mass_calibration(parameters, universe, curves, ln_rates)
@@ -86,7 +91,7 @@ class ClusterLikelihood:
         """Raises `InputError` for wrong names, and `ImpossiblePoint` where the likelihood is zero."""
         parameters, factor = self.behind_blinding(values, varied)
         solution = self.cosmology(parameters[COSMOLOGY])
-        universe = solution.universe(self.dataset.survey.manifest.overdensity)
+        universe = solution.universe(self.dataset.survey.manifest.halos, parameters)
         abundance = self._abundance(parameters, universe)
         calibration = self._calibration_terms(parameters, universe, abundance.ln_rates)
         return Evaluation(

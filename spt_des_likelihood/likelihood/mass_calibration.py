@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.solver import Universe
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import selected_density

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from spt_des_likelihood.cosmology import parameters as cosmology
+from spt_des_likelihood.cosmology.halos import GROWTH_SECTION, NUISANCE_PARAMETERS, NUISANCE_SECTION
 from spt_des_likelihood.dataset.catalogue import DES
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
@@ -37,6 +38,8 @@ _NEEDED_OF_PROGRAMME = ("bias", "scatter")
 _CORRELATIONS = tuple(f"{a}_{b}" for a, b in combinations((*LATENTS, *sorted(measurement_kinds())), 2))
 #: Their parameters default to a depth of 1 and no correlation.
 OPTIONAL_SECTIONS = (sz.DEPTH_SECTION, CORRELATION_SECTION)
+#: Their parameters default to the published mass function, and the usual growth.
+HALO_SECTIONS = (NUISANCE_SECTION, GROWTH_SECTION)
 #: So that one values file serves for any part of the SPT data.
 _SPT_SURVEYS = ("sz", "ecs", "500d")
 _SPT_PROGRAMMES = ("hst", "megacam")
@@ -52,6 +55,8 @@ def known_parameters(survey: Survey) -> dict[str, Collection[str]]:
     return {
         cosmology.SECTION: (*cosmology.NAMES, *_ASSUMED, *_WITHOUT_EFFECT),
         sz.DEPTH_SECTION: (*surveys, *absent),
+        NUISANCE_SECTION: NUISANCE_PARAMETERS,
+        GROWTH_SECTION: survey.manifest.halos.growth_parameters,
         CORRELATION_SECTION: _CORRELATIONS,
         **{
             pointed_shear.section_of(name): pointed_shear.PARAMETERS
@@ -89,6 +94,8 @@ def check_names(given: Mapping[str, Collection[str]], survey: Survey, *, shared:
             if not shared or difflib.get_close_matches(section, known, cutoff=0.85):
                 raise InputError(f"unknown section [{section}]; {suggestion(section, known)}")
             continue
+        if section == GROWTH_SECTION and not known[section]:
+            raise InputError(f"[{section}] needs bins; set growth_edges, the redshifts between them")
         for name in names:
             foreign = shared and section == cosmology.SECTION and not _resembles(name, known[section])
             if name not in known[section] and not foreign:

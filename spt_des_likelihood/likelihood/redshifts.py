@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER
 from spt_des_likelihood.numerics.normal import ln_normal_pdf
@@ -34,30 +35,32 @@ class RedshiftRule(NamedTuple):
 
 def photometric_rule(dataset: Dataset, accuracy: float) -> RedshiftRule:
     """Against a normal about each inexact redshift, cut to the redshift range and not renormalised."""
-    rows = np.flatnonzero(dataset.clusters.redshift_error > 1e-5)
-    centre, error = dataset.clusters.redshift[rows, None], dataset.clusters.redshift_error[rows, None]
-    low, high = dataset.survey.manifest.redshift_range
-    points, weights = _fine_rule(
-        np.maximum(centre - _REACH * error, low), np.minimum(centre + _REACH * error, high)
-    )
-    weights *= np.exp(ln_normal_pdf((points - centre) / error)) / error
-    return _gauss_rules(rows, points, weights, accuracy * (2 + error[:, 0] / 0.05))
+    centre, error = dataset.clusters.redshift, dataset.clusters.redshift_error
+    reach = _REACH * np.where(error > 1e-5, error, 0.0)
+    rows, points, weights = _fine_rules(dataset.survey.manifest, centre - reach, centre + reach)
+    weights *= np.exp(ln_normal_pdf((points - centre[rows, None]) / error[rows, None])) / error[rows, None]
+    return _gauss_rules(rows, points, weights, accuracy * (2 + error[rows] / 0.05))
 
 
 def unconfirmed_rule(dataset: Dataset, accuracy: float) -> RedshiftRule:
     """From each candidate's limit to the top of the redshift range, if there is room."""
-    low, high = dataset.survey.manifest.redshift_range
-    rows = np.flatnonzero(dataset.candidates.redshift_limit < high - 1e-6)
-    start = np.maximum(dataset.candidates.redshift_limit[rows], low)
-    return _gauss_rules(rows, *_fine_rule(start[:, None], high), accuracy * (2 + 3 * (high - start)))
+    limit = dataset.candidates.redshift_limit
+    rows, points, weights = _fine_rules(dataset.survey.manifest, limit, np.full(len(limit), np.inf))
+    return _gauss_rules(rows, points, weights, accuracy * (2 + 3 * weights.sum(axis=1)))
 
 
-def _fine_rule(low: Floats, high: Floats | float) -> tuple[Floats, Floats]:
-    return low + (high - low) * (_FINE_RULE[0] + 1) / 2, (high - low) * _FINE_RULE[1] / 2
+def _fine_rules(manifest: Manifest, low: Floats, high: Floats) -> tuple[Integers, Floats, Floats]:
+    """The growth bins cut each row's span into pieces. For each piece: its row, points and weights."""
+    edges = np.array([manifest.redshift_range[0], *manifest.growth_edges, manifest.redshift_range[1]])
+    starts = np.maximum(low[:, None], edges[:-1])
+    lengths = np.minimum(high[:, None], edges[1:]) - starts
+    pieces = lengths > 1e-6
+    half = lengths[pieces, None] / 2
+    return np.nonzero(pieces)[0], starts[pieces, None] + half * (_FINE_RULE[0] + 1), half * _FINE_RULE[1]
 
 
 def _gauss_rules(rows: Integers, points: Floats, weights: Floats, orders: Floats) -> RedshiftRule:
-    """The Gauss rule of each discrete measure, shape (rows, points), from its Jacobi matrix."""
+    """The Gauss rule of each discrete measure, shape (pieces, points), from its Jacobi matrix."""
     order = np.minimum(np.ceil(orders), MAX_CUSTOM_ORDER).astype(np.int64)
     redshift, ln_weight, size_of_node = np.empty(order.sum()), np.empty(order.sum()), np.repeat(order, order)
     for size in np.unique(order):
@@ -69,4 +72,4 @@ def _gauss_rules(rows: Integers, points: Floats, weights: Floats, orders: Floats
         ln_weight[size_of_node == size] = np.log(
             masses.sum(axis=1, keepdims=True) * vectors[:, 0] ** 2
         ).ravel()
-    return RedshiftRule(rows, order, redshift, ln_weight)
+    return RedshiftRule(*np.unique(np.repeat(rows, order), return_counts=True), redshift, ln_weight)

@@ -1,23 +1,19 @@
 """The choices that define an analysis. Ini files, the command line and Python share these names."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from spt_des_likelihood.dataset.catalogue import Dataset
-from spt_des_likelihood.dataset.documents import AnyCase, Schema
+from spt_des_likelihood.dataset.documents import AnyCase, Words
 from spt_des_likelihood.dataset.keys import HOW_TO_GET_A_KEY, Key
-from spt_des_likelihood.dataset.manifest import FILE_NAME, RichnessNoise
+from spt_des_likelihood.dataset.manifest import FILE_NAME
+from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import InputError, suggestion
 
 
-def _words(value: Any) -> Any:
-    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
-
-
-class Settings(Schema):
+class Settings(Variant):
     blinding_key: Path | None = None
     power: Annotated[Literal["emulator", "camb"], AnyCase] = "emulator"
     integrator: Annotated[Literal["quadrature", "monte-carlo"], AnyCase] = "quadrature"
@@ -25,11 +21,9 @@ class Settings(Schema):
     accuracy: Annotated[float, Field(ge=1, le=4)] = 1.0
     #: For the Monte Carlo integrator.
     seed: Annotated[int, Field(ge=0)] = 0
-    #: In place of the dataset's own.
-    richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     #: The measurements in the mass calibration; by default all that the dataset has.
     follow_up: Annotated[
-        Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, BeforeValidator(_words)
+        Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, Words
     ] = None
 
     def uses(self, name: str) -> bool:
@@ -49,9 +43,10 @@ class Settings(Schema):
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
+        dataset = self.of_dataset(dataset)
         if absent := set(self.follow_up or ()) - dataset.follow_up:
             raise InputError(
                 f"follow_up names '{min(absent)}', but the dataset has no such measurement; "
                 f"{suggestion(min(absent), dataset.followed)}"
             )
-        return replace(dataset, survey=dataset.survey.with_richness_noise(self.richness_noise))
+        return dataset

@@ -95,7 +95,7 @@ def draw_mock(
     has_shear = survey.des_lensing is not None and bool(np.any(survey.fields.richness_cut >= 0))
     sections = needed_sections(survey, follow_up=[DES] * has_shear + kinds)
     truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, survey, sections)
-    universe = CosmologySolver(power)(truth[COSMOLOGY]).universe(survey.manifest.overdensity)
+    universe = CosmologySolver(power)(truth[COSMOLOGY]).universe(survey.manifest.halos, truth)
     for_halos, for_noise, for_shear, for_targets, for_pointed = np.random.default_rng(record.seed).spawn(5)
 
     batches, count = [], 0

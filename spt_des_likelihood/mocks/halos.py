@@ -7,7 +7,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import ln_volume_element
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
-from spt_des_likelihood.cosmology.solver import Universe
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.population import INTERCEPT, Parameters, Sightlines, scattered
@@ -41,10 +41,12 @@ def draw_halos(
         *survey.manifest.redshift_range, _REDSHIFT_CELLS + 1, retstep=True
     )
     masses, redshifts = mass_edges[:-1] + mass_step / 2, redshift_edges[:-1] + redshift_step / 2
-    ln_density = (
-        MASS_GRID.interpolation(masses)
-        @ universe.ln_mass_function
-        @ REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T
+    to_masses, to_redshifts = (
+        MASS_GRID.interpolation(masses),
+        REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T,
+    )
+    ln_density = np.choose(
+        universe.table_at(redshifts), [to_masses @ each @ to_redshifts for each in universe.tables()]
     )
     ln_density += ln_volume_element(*universe.background.at(redshifts))
     # Cells run from the highest mass down, so those that a field can see come first.

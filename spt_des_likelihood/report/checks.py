@@ -138,7 +138,7 @@ def richness_tensions(likelihood: ClusterLikelihood, values: Parameters) -> Floa
     richer = Richness(
         rows[measured], clusters.redshift, clusters.richness, dataset.survey.manifest, above=True
     )
-    universe = likelihood.cosmology(values[COSMOLOGY]).universe(dataset.survey.manifest.overdensity)
+    universe = likelihood.universe(values)
     ln_richer, ln_all = (
         joint_density(dataset, settings, each, rows)(values, universe) for each in ([richer], [])
     )

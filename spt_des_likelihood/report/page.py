@@ -45,7 +45,7 @@ def write_report(
 
     mocks = checks.replicate(likelihood, points)
     counts = checks.count_checks([likelihood.dataset, *mocks])
-    options = likelihood.settings.model_dump() | {"follow_up": None}
+    options = likelihood.settings.model_dump(include={"power", "accuracy"})  # the mocks are of the variant
     residuals = [
         checks.relation_residuals(each, central, likelihood.settings.uses("richness"))
         for each in (likelihood, *(ClusterLikelihood(mock, **options) for mock in mocks))

@@ -7,7 +7,6 @@ import numpy as np
 
 from spt_des_likelihood.analysis.masses import TILTS, Moments
 from spt_des_likelihood.cosmology.background import fiducial_radius
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
@@ -70,7 +69,7 @@ def predicted_shear(likelihood: ClusterLikelihood, points: Sequence[Parameters])
     )
     predicted = []
     for point in points:
-        universe = likelihood.cosmology(point[COSMOLOGY]).universe(dataset.survey.manifest.overdensity)
+        universe = likelihood.universe(point)
         ln_tilted = []
         for weight.tilt in TILTS:
             ln_tilted.append(density(point, universe)[model.lenses])

@@ -9,6 +9,7 @@ from typing import Any
 from cosmosis.runtime import Inifile
 
 from spt_des_likelihood.cosmology import design
+from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
 from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, check_spellings, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.folder import read_dataset
@@ -106,7 +107,11 @@ class Analysis:
     def defaulted(self, sections: Collection[str]) -> list[tuple[str, str]]:
         """The parameters in `sections` that have a default, and that the values leave out."""
         known = parameters.known_parameters(self.dataset.survey)
-        sections_with_defaults = (*parameters.OPTIONAL_SECTIONS, *map(section_of, self.dataset.pointed))
+        sections_with_defaults = (
+            *parameters.OPTIONAL_SECTIONS,
+            *parameters.HALO_SECTIONS,
+            *map(section_of, self.dataset.pointed),
+        )
         optional = {COSMOLOGY: DEFAULTS.keys()} | {
             section: known[section] for section in sections_with_defaults
         }
@@ -159,6 +164,8 @@ class Analysis:
     def _check_extra_output(self) -> None:
         """CosmoSIS fills the column of a misspelt name with NaN."""
         known = [*DERIVED, *(f"{section}/{name}" for section, names in self._given.items() for name in names)]
+        bins = len(self.dataset.survey.manifest.halos.growth_parameters)
+        known += [f"{GROWTH_SECTION}/sigma_8_{number + 1}" for number in range(bins)]
         for section, name in self.extra_output:
             entry, is_given = f"{section}/{name}", name in self._given.get(section, ())
             shows_only_the_fit = section in (LIKELIHOODS, ABUNDANCE) or name.endswith("_chi2")

@@ -6,7 +6,8 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, MASSES, REDSHIFTS
-from spt_des_likelihood.cosmology.solver import Solution, Universe
+from spt_des_likelihood.cosmology.halos import Universe
+from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.cosmology.variance import MassVariance
 from spt_des_likelihood.errors import InputError
 
@@ -67,8 +68,16 @@ def read_variance(block: Any) -> MassVariance:
     )
 
 
+def write_mass_function(block: Any, universe: Universe) -> None:
+    block.put_double_array_nd(MASS_FUNCTION, "ln_dndlnm", universe.ln_mass_function)
+    if universe.growth_edges:
+        block.put_double_array_1d(MASS_FUNCTION, "growth_edges", universe.growth_edges)
+
+
 def read_universe(block: Any) -> Universe:
     ln_mass_function = block.get_double_array_nd(MASS_FUNCTION, "ln_dndlnm")
-    if ln_mass_function.shape != (len(MASSES), len(REDSHIFTS)):
+    is_binned = ln_mass_function.shape[-1] > len(REDSHIFTS) and block.has_value(MASS_FUNCTION, "growth_edges")
+    edges = tuple(block.get_double_array_1d(MASS_FUNCTION, "growth_edges")) if is_binned else ()
+    if ln_mass_function.shape != (len(MASSES), len(REDSHIFTS) * (len(edges) + 1)):
         raise InputError(f"{MASS_FUNCTION}/ln_dndlnm must be on the grid {VARIANCE}/m_h by {VARIANCE}/z")
-    return Universe(read_background(block), ln_mass_function)
+    return Universe(read_background(block), ln_mass_function, edges)

@@ -12,6 +12,8 @@ from cosmosis.runtime import Inifile, LikelihoodPipeline, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
 from spt_des_likelihood.analysis.posterior import Point
+from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
@@ -56,6 +58,12 @@ def _quietly(ini: Path) -> Iterator[None]:
 def read_ini(ini: Path, options: Overrides | None = None) -> Any:
     with _quietly(ini):
         return Inifile(str(ini), override=keyed(options))
+
+
+def variant_of(settings: Any) -> Variant:
+    """From an ini file that `read_ini` has read."""
+    given = {name: settings.get("DEFAULT", name, fallback="") for name in Variant.model_fields}
+    return validated(Variant, {name: text for name, text in given.items() if text}, "[DEFAULT]")
 
 
 def read_prior(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> list[Any]:

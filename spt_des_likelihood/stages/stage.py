@@ -9,6 +9,7 @@ from cosmosis.datablock import option_section
 from cosmosis.runtime import LikelihoodPipeline
 
 from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.population import Parameters
@@ -19,7 +20,7 @@ from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
 from spt_des_likelihood.stages.sampling import announce
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
-_COMMON_OPTIONS = ("dataset", "blinding_key", "richness_noise", "accuracy")
+_COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", *Variant.model_fields)
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
 
 

@@ -11,14 +11,17 @@ from spt_des_likelihood.analysis.derivatives import possible, slopes
 from spt_des_likelihood.analysis.fit import fisher_fit
 from spt_des_likelihood.analysis.importance import importance_sample
 from spt_des_likelihood.dataset.folder import read_survey
+from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.mocks.draw import Mock, draw_mock
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.posterior import (
     PipelinePosterior,
     dataset_override,
     keyed,
+    read_ini,
     read_prior,
     values_of,
+    variant_of,
 )
 from spt_des_likelihood.validation.recipe import Recipe, recalibrated
 
@@ -71,7 +74,9 @@ def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
     truth = values_of(prior, generator if side.truth == "prior" else None)
     for (section, name), value in keyed(side.values).items():
         truth.setdefault(section, {})[name] = float(value)
-    survey = (read_survey(side.like) if side.like else read_survey()).with_richness_noise(side.richness_noise)
+    edges = variant_of(read_ini(Path(analysis.ini), analysis.options)).growth_edges  # the truth may have bins
+    variant = Variant(richness_noise=side.richness_noise, growth_edges=edges)
+    survey = variant.of_survey(read_survey(side.like) if side.like else read_survey())
     mock = draw_mock(
         seed,
         values=truth,

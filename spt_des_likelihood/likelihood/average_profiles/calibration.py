@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
-from spt_des_likelihood.cosmology.solver import Universe
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset, ShearProfiles
 from spt_des_likelihood.dataset.profile_table import read_profile_table
 from spt_des_likelihood.errors import InputError

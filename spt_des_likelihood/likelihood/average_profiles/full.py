@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.cosmology.solver import Universe
+from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.likelihood.average_profiles.calibration import (
@@ -44,8 +43,7 @@ class AverageProfileLikelihood(ClusterLikelihood):
     def stacked(self, values: Parameters) -> StackedResult:
         """The mass calibration alone, in its parts. Blinding applies to the values and to the masses."""
         parameters, factor = self.behind_blinding(values)
-        overdensity = self.dataset.survey.manifest.overdensity
-        result = self.calibration(parameters, self.cosmology(parameters[COSMOLOGY]).universe(overdensity))
+        result = self.calibration(parameters, self.universe(parameters))
         return result._replace(
             masses=result.masses._replace(mean=result.masses.mean + np.log(factor("mass")))
         )

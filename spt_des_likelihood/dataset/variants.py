@@ -1,0 +1,149 @@
+"""Variants of an analysis that change its data: each is one option, and acts on the model as well."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from spt_des_likelihood.dataset.calibration import read_calibration
+from spt_des_likelihood.dataset.catalogue import Dataset, Measurements, beyond_inner_radius
+from spt_des_likelihood.dataset.documents import AnyCase, Positive, Schema, validated
+from spt_des_likelihood.dataset.manifest import (
+    FILE_NAME,
+    Center,
+    ClusterRedshift,
+    GrowthEdges,
+    Manifest,
+    MassFunction,
+    PhotoZ,
+    RichnessNoise,
+)
+from spt_des_likelihood.dataset.pointed import PointedData
+from spt_des_likelihood.dataset.survey import MAX_XI, Survey
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Mask
+
+Rows = TypeVar("Rows", bound=Any)
+_MODEL_KEYS = ("richness_noise", "mass_function", "growth_edges")
+_LENSING_KEYS = ("center", "photo_z", "inner_radius")
+
+
+class Variant(Schema):
+    """Each option stands in for what dataset.yaml says, or cuts the sample further."""
+
+    richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
+    mass_function: Annotated[MassFunction | None, AnyCase] = None
+    growth_edges: GrowthEdges | None = None
+    center: Annotated[Center | None, AnyCase] = None
+    photo_z: Annotated[PhotoZ | None, AnyCase] = None
+    inner_radius: Positive | None = None
+    redshift_min: ClusterRedshift | None = None
+    redshift_max: ClusterRedshift | None = None
+    xi_min: Annotated[float, Field(gt=0, le=MAX_XI / 10)] | None = None
+
+    def of_survey(self, survey: Survey) -> Survey:
+        """The footprint and model of this variant. Applying it again changes nothing."""
+        low, high = survey.manifest.redshift_range
+        span = max(low, self.redshift_min or low), min(high, self.redshift_max or high)
+        if span[0] >= span[1] or (self.xi_min or 0) >= (survey.manifest.xi_max or MAX_XI):
+            raise InputError("redshift_min, redshift_max and xi_min leave nothing of the survey")
+        changes = self._changes(_MODEL_KEYS, survey.manifest) | {"redshift_range": span}
+        manifest = validated(Manifest, dict(survey.manifest) | changes, "options")
+        fields = survey.fields._replace(xi_min=np.maximum(survey.fields.xi_min, self.xi_min or 0))
+        return self._with_lensing(replace(survey, manifest=manifest, fields=fields))
+
+    def of_dataset(self, dataset: Dataset) -> Dataset:
+        survey, before = self.of_survey(dataset.survey), dataset.survey.manifest.des_lensing
+        dataset = replace(dataset, survey=survey)
+        if before and self.center not in (None, before.center):
+            if dataset.des_other_profiles is None:
+                raise InputError(
+                    f"center = {self.center} needs shear about those centres, and the dataset has it "
+                    f"only about the {before.center} ones; name such a table as "
+                    f"'des_lensing.other_profiles' in {FILE_NAME}"
+                )
+            dataset = replace(
+                dataset, des_profiles=dataset.des_other_profiles, des_other_profiles=dataset.des_profiles
+            )
+        if before and dataset.des_profiles and self.inner_radius not in (None, before.inner_radius):
+            kept = beyond_inner_radius(dataset, dataset.des_profiles)
+            dataset = replace(dataset, des_profiles=dataset.des_profiles.select(kept))
+        return self._cut(dataset) if self.redshift_min or self.redshift_max or self.xi_min else dataset
+
+    def _changes(self, keys: tuple[str, ...], declared: Schema | None) -> dict[str, Any]:
+        return {
+            key: value
+            for key in keys
+            if (value := getattr(self, key)) not in (None, getattr(declared, key, None))
+        }
+
+    def _with_lensing(self, survey: Survey) -> Survey:
+        declared, lensing = survey.manifest.des_lensing, survey.des_lensing
+        if not (changes := self._changes(_LENSING_KEYS, declared)):
+            return survey
+        if declared is None or lensing is None:
+            raise InputError(f"{min(changes)} is for DES shear, and the dataset has none")
+        if declared.calibration:
+            raise InputError(
+                f"{min(changes)} chooses among the published calibrations, but the dataset has its own, "
+                f"{declared.calibration}; make a dataset with the calibration for this variant"
+            )
+        if changes.get("inner_radius", np.inf) < declared.inner_radius:
+            raise InputError(
+                f"inner_radius = {self.inner_radius:g} needs shear from there, and the dataset's starts at "
+                f"{declared.inner_radius:g} Mpc/h"
+            )
+        declared = declared.model_copy(update=changes)
+        lensing = lensing._replace(
+            calibration=read_calibration(declared, Path("options")), inner_radius=declared.inner_radius
+        )
+        return replace(
+            survey.changed(des_lensing=declared),
+            des_lensing=lensing.apart() if lensing.bins_apart else lensing,
+        )
+
+    def _cut(self, dataset: Dataset) -> Dataset:
+        clusters, candidates, xi_min = dataset.clusters, dataset.candidates, self.xi_min or 0
+        low, high = self.redshift_min or 0, self.redshift_max or np.inf
+        kept = (clusters.xi >= xi_min) & (clusters.redshift >= low) & (clusters.redshift <= high)
+        if not kept.any():
+            raise InputError("no cluster passes redshift_min, redshift_max and xi_min")
+        candidates = _select(candidates, (candidates.xi >= xi_min) & (candidates.redshift_limit < high))
+        # A candidate's term allows for any redshift from its limit up, so no cut may fall in that range.
+        if undecided := np.count_nonzero((candidates.redshift_limit < low) | np.isfinite(high)):
+            raise InputError(
+                f"{undecided} unconfirmed candidates may lie on either side of the cut in redshift; "
+                f"raise xi_min above {candidates.xi.max():.3g}, which leaves them out"
+            )
+        return replace(_of_clusters(dataset, kept), candidates=candidates)
+
+
+def _select(rows: Rows, kept: Mask) -> Rows:
+    return rows._make(column[kept] for column in rows)
+
+
+def _of_clusters(dataset: Dataset, kept: Mask) -> Dataset:
+    new_row = np.cumsum(kept) - 1
+
+    def remaining(rows: Rows) -> Rows:
+        return rows and _select(rows._replace(cluster=new_row[rows.cluster]), kept[rows.cluster])
+
+    return replace(
+        dataset,
+        clusters=_select(dataset.clusters, kept),
+        des_profiles=remaining(dataset.des_profiles),
+        des_other_profiles=remaining(dataset.des_other_profiles),
+        des_outskirts=remaining(dataset.des_outskirts),
+        pointed={
+            name: PointedData(remaining(lenses), remaining(profiles))
+            for name, (lenses, profiles) in dataset.pointed.items()
+            if kept[lenses.cluster].any()
+        },
+        measurements={
+            name: Measurements(new_row[rows][kept[rows]], table.select(kept[rows]))
+            for name, (rows, table) in dataset.measurements.items()
+            if kept[rows].any()
+        },
+    )
