@@ -12,10 +12,16 @@ _MODULES = {
     "ImpossiblePoint": "errors",
     "InputError": "errors",
     "Mock": "mocks.draw",
+    "calibrate_contamination": "calibration.contamination",
+    "calibrate_mass_bias": "calibration.mass_bias",
+    "calibrate_miscentering": "calibration.miscentering",
+    "calibrate_shear": "calibration.shear",
     "draw_mock": "mocks.draw",
     "read_dataset": "dataset.folder",
     "read_survey": "dataset.folder",
     "read_values": "dataset.values",
+    "write_mock_sky": "mocks.sky_files",
+    "write_synthetic_halos": "mocks.triaxial",
 }
 __all__ = list(_MODULES)
 
