@@ -195,8 +195,8 @@ def test_the_radial_range_chooses_annuli(truth):
     dataset = draw_mock(3, area_scale=0.03, source_radius=6).dataset
     for options, inner, outer in (
         ({}, 0.5, 3.2),
-        ({"inner_radius": 0.7, "outer_radius": 2.5}, 0.7, 2.5),
-        ({"outer_radius": 6}, 0.5, 6),
+        ({"radius_min": 0.7, "radius_max": 2.5}, 0.7, 2.5),
+        ({"radius_max": 6}, 0.5, 6),
     ):
         used = AverageProfileLikelihood(dataset, **options).calibration.annuli.profiles
         redshift = dataset.clusters.redshift[used.cluster]
@@ -256,8 +256,8 @@ def test_the_ini_gives_what_python_gives_alone_and_beside_the_abundance(workspac
         ({"average_profiles.bins": "medium"}, "use fine, coarse, or the name of a YAML file"),
         ({"average_profiles.bins": "falling.yaml"}, "falling.yaml: .*must increase"),
         ({"average_profiles.bins": "short.yaml"}, "one for each of the 3 redshift bins"),
-        ({"average_profiles.inner_radius": 0.3}, "shear starts at 0.5"),
-        ({"average_profiles.inner_radius": 4}, "no DES shear is left"),
+        ({"average_profiles.radius_min": 0.3}, "shear starts at 0.5"),
+        ({"average_profiles.radius_min": 4}, "no DES shear is left"),
         ({"average_profiles.follow_up": "des"}, "need richness and DES shear"),
         ({"average_profiles.profile": "p.csv"}, "say how its lensing mass is calibrated"),
         ({"average_profiles.lensing_mass": "power-law"}, r"\[lensing_mass_relation\] lacks"),

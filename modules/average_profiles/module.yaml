@@ -36,11 +36,11 @@ params:
     meaning: For each stack; 1 to 30.
     type: int
     default: 7
-  inner_radius:
+  radius_min:
     meaning: In Mpc/h. The default is the dataset's.
     type: real
     default:
-  outer_radius:
+  radius_max:
     meaning: In Mpc/h, and divided by 1 + z. The default is 3.2 for sources, and every annulus of binned profiles.
     type: real
     default:

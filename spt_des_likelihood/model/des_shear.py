@@ -7,7 +7,8 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, RedshiftInterpolator
-from spt_des_likelihood.dataset.catalogue import Clusters, ShearProfiles
+from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.model.contamination import member_fraction
 from spt_des_likelihood.model.efficiency import LensingEfficiency

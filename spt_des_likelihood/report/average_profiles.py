@@ -24,7 +24,8 @@ from spt_des_likelihood.report.figures import (
     plain_log_axis,
 )
 
-_TREND_RADIAL_BINS, _OVERALL_RADIAL_BINS = 6, 14
+_TREND_RADIAL_BINS, _OVERALL_RADIAL_BINS = 4, 14
+_RADIUS_TICKS = (1, 1.5, 2, 3, 5, 7)
 
 
 class StackCheck(NamedTuple):
@@ -107,7 +108,9 @@ class ProfileReport:
         panels[0].legend(fontsize="small")
         overall, (panel,) = new_panels(1, 1, height=5)
         _draw(panel, self.overall)
-        panel.set_yscale("symlog", linthresh=1)
+        if np.all(self.overall.value > self.overall.error):
+            panel.set_yscale("log")
+            plain_log_axis(panel.yaxis)
         panel.legend()
         return {"profile_trends": self._trends(), "profile_stacks": stacks, "profile_overall": overall}
 
@@ -154,7 +157,7 @@ def _draw_thirds(
         )
         panel.fill_between(radius, value - error, value + error, alpha=0.25)
     panel.set_xscale("log")
-    plain_log_axis(panel.xaxis)
+    plain_log_axis(panel.xaxis, _RADIUS_TICKS)
     panel.legend(fontsize="small")
 
 
@@ -164,6 +167,6 @@ def _draw(panel: Any, check: StackCheck) -> None:
     panel.plot(check.radius, check.model[0], color=MODEL_COLOUR)
     panel.errorbar(check.radius, check.value, check.error, fmt="ko", markersize=4, label="data")
     panel.set(xscale="log", **RESCALED_AXES)
-    fit = f"{check.clusters} clusters, $\\chi^2$ = {check.chi_squared:.1f} for {len(check.value)} points"
+    fit = f"N = {check.clusters}, $\\chi^2$ = {check.chi_squared:.1f} for {len(check.value)} points"
     panel.set_title(f"{check.title}\n{fit}", fontsize="medium")
-    plain_log_axis(panel.xaxis)
+    plain_log_axis(panel.xaxis, _RADIUS_TICKS)

@@ -55,8 +55,8 @@ def new_panels(count: int, columns: int, *, height: float = 2.9) -> tuple[Figure
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def plain_log_axis(axis: Any) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+def plain_log_axis(axis: Any, ticks: Sequence[float] = (1, 2, 5)) -> None:
+    axis.set_major_locator(LogLocator(subs=ticks))
     axis.set_major_formatter(ScalarFormatter())
     axis.set_minor_formatter(NullFormatter())
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
 from spt_des_likelihood.cosmology.halos import Universe
-from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset, ShearProfiles
+from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
 from spt_des_likelihood.dataset.profile_table import read_profile_table
+from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.average_profiles.binning import read_binning
 from spt_des_likelihood.likelihood.average_profiles.estimator import Annuli
@@ -97,25 +98,23 @@ def _chosen_annuli(dataset: Dataset, options: StackSettings, pointed: LensingCur
     profiles, lensing = dataset.des_profiles, dataset.survey.des_lensing
     assert profiles is not None
     assert lensing is not None
-    if (options.inner_radius or np.inf) < lensing.inner_radius:
+    if (options.radius_min or np.inf) < lensing.inner_radius:
         raise InputError(
-            f"'inner_radius' is {options.inner_radius:g}, but the dataset's shear starts at "
+            f"'radius_min' is {options.radius_min:g}, but the dataset's shear starts at "
             f"{lensing.inner_radius:g} Mpc/h; use that or more"
         )
-    if options.outer_radius and dataset.des_outskirts:
+    if options.radius_max and dataset.des_outskirts:
         profiles = profiles.joined(dataset.des_outskirts)
     redshift = dataset.clusters.redshift[profiles.cluster]
     radius = fiducial_radius(profiles.theta_arcmin, redshift)
-    chosen = (radius >= (options.inner_radius or 0)) & (
-        radius * (1 + redshift) < (options.outer_radius or np.inf)
+    chosen = (radius >= (options.radius_min or 0)) & (
+        radius * (1 + redshift) < (options.radius_max or np.inf)
     )
     chosen &= (fiducial_efficiency(lensing.sources, redshift) * profiles.weight).any(axis=1)
     for programme in pointed.pointed:
         chosen &= ~np.isin(profiles.cluster, programme.lenses.cluster)
     if not chosen.any():
-        raise InputError(
-            "no DES shear is left to stack; widen 'inner_radius' and 'outer_radius', or 'follow_up'"
-        )
+        raise InputError("no DES shear is left to stack; widen 'radius_min' and 'radius_max', or 'follow_up'")
     return profiles.select(chosen)
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.catalogue import Dataset, ShearProfiles
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.model.des_shear import DesShearModel, LensGeometry
 from spt_des_likelihood.model.matter_profile import halo_units
 from spt_des_likelihood.numerics.arrays import Floats, Integers

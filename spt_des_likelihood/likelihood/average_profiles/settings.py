@@ -14,9 +14,9 @@ class StackSettings(Schema):
     #: The bins in redshift, richness and xi: `fine` (S Eq. 50), `coarse` (S Eq. 52), or a YAML file.
     bins: str = "fine"
     radial_bins: Annotated[int, Field(ge=1, le=MAX_RADIAL_BINS)] = 7
-    #: In Mpc/h in the fiducial cosmology; the outer one is divided by 1 + z. By default, the dataset's.
-    inner_radius: Positive | None = None
-    outer_radius: Positive | None = None
+    #: In Mpc/h in the fiducial cosmology; the maximum is divided by 1 + z. By default, the dataset's.
+    radius_min: Positive | None = None
+    radius_max: Positive | None = None
     #: A table of the model profile, in place of the miscentered NFW profile.
     profile: Path | None = None
     lensing_mass: Annotated[Literal["interpolated", "unbiased", "power-law"] | None, AnyCase] = None
