@@ -32,6 +32,7 @@ def init(directory: Path) -> None:
             "mocks/*.yaml",
             "mocks/demo/*",
             "mocks/spt_sz/*",
+            "mocks/next_generation/*",
         ):
             # Only contents are copied: an installation may be read-only, and these are for editing.
             for source in ROOT.glob(pattern):

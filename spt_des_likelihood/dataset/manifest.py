@@ -49,6 +49,13 @@ FollowUpName = Annotated[str, AfterValidator(_follow_up_name)]
 BinNumber = Annotated[str, Field(pattern=r"^(0|[1-9]\d*)$")]
 
 
+class MockSources(Schema):
+    """The galaxies behind a mock's shear profiles. The defaults are those of DES Y3."""
+
+    per_arcmin2: Annotated[float, Field(gt=0, le=100)] = 1.5  #: in each source bin
+    shape_noise: Positive = 0.375
+
+
 class DesLensingManifest(Schema):
     profiles: str | None = None  #: a survey description for mocks has none
     other_profiles: str | None = None  #: about the other kind of centre than `center`
@@ -60,6 +67,7 @@ class DesLensingManifest(Schema):
     photo_z: Annotated[PhotoZ, AnyCase]
     inner_radius: Positive  #: Mpc/h in the fiducial cosmology
     calibration: str | None = None  #: a file that stands in for any of B Tables 2 to 4
+    mock_sources: MockSources | None = None
 
     @model_validator(mode="after")
     def _one_kind_of_shear(self) -> Self:

@@ -18,7 +18,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
 #: The name under which source-level data are written.
 SOURCES_FILE = "des_sources.fits"
-MAX_XI = 1000.0
+MAX_XI = 10_000.0
 #: Cuts are compared with this slack, so that single-precision columns pass at the boundary.
 ROUNDING = 1e-6
 

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,8 @@ class Table:
             return np.full(len(self), "")
         column = self.column(name)
         try:
-            cells = np.char.strip(np.asarray(column).astype(str))
+            plain = np.asarray(column)
+            cells = np.char.strip(np.array(plain.tolist() if plain.dtype.kind == "T" else plain, dtype=str))
         except UnicodeDecodeError:
             raise InputError(f"{self.source}: the column '{name}' holds text that is not ASCII") from None
         cells[np.ma.getmask(column)] = ""
@@ -116,7 +118,8 @@ class Table:
             values = np.array(column, dtype=float)
             empty = np.ma.getmaskarray(column) | np.isnan(values)
         else:
-            cells = self.text(name, optional=True)
+            is_from_text_file = isinstance(column, np.ndarray) and column.dtype.kind == "T"
+            cells = column if is_from_text_file else self.text(name, optional=True)
             empty = cells == ""
             values = self._parse(name, np.where(empty, "nan", cells))
             empty |= np.isnan(values) & optional  # as numpy writes a missing value
@@ -162,18 +165,21 @@ class Table:
         return column
 
     def _parse(self, name: str, cells: Strings) -> Floats:
+        if not np.any(np.strings.find(cells, "_") >= 0):  # Python would read 1_0 as 10
+            with suppress(ValueError):
+                return cells.astype(float)
+
         def number(cell: str) -> float | None:
             try:
                 return None if "_" in cell else float(cell)
             except ValueError:
                 return None
 
-        values = [number(cell) for cell in cells.tolist()]
         self.require(
-            np.array([value is not None for value in values], dtype=bool),
+            np.array([number(cell) is not None for cell in cells.tolist()], dtype=bool),
             lambda row: f"'{name}' is '{cells[row]}', not a number; write it like 1234.5",
         )
-        return np.array(values, dtype=float)
+        return cells.astype(float)
 
     def _unit_factor(self, name: str, unit: str) -> float:
         given = getattr(self.column(name), "unit", None)

@@ -1,14 +1,15 @@
 """Read a table from any of the accepted formats, and write one as CSV."""
 
 import csv
-import io
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.dtypes import StringDType
 
 from spt_des_likelihood.dataset.documents import check_file, read_text
 from spt_des_likelihood.dataset.table import Table, column_key
@@ -23,6 +24,8 @@ _ASTROPY_FORMATS = {
 }
 _SEPARATORS = ",;\t| "
 _MAX_TITLE_LINES = 200
+#: Only this many rows are ever held as Python objects.
+_PIECE_ROWS = 2000
 _COMMENT = re.compile(r"#(?!\d)")  # but a cluster may be called #1
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -32,7 +35,7 @@ def read_table(path: Path, key_column: str) -> Table:
     """Read FITS, ECSV, VOTable or delimited text, whose header is the first line with `key_column`."""
     if astropy_format := _ASTROPY_FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
         return _read_with_astropy(path, astropy_format)
-    lines = io.StringIO(read_text(path, MAX_TABLE_BYTES)).readlines()
+    lines = read_text(path, MAX_TABLE_BYTES).split("\n")
     if lines and lines[0].startswith("# %ECSV"):
         return _read_with_astropy(path, "ascii.ecsv")
     try:
@@ -89,41 +92,62 @@ def _read_delimited(path: Path, lines: Sequence[str], key_column: str) -> Table:
     place, separator, headings = _find_header(path, lines, key_column)
     while not headings[-1].strip():
         headings.pop()
-    rows, line_numbers = [], []
-    for number, line in enumerate(lines[place + 1 :], start=place + 2):
+    rows = _rows(path, lines, place + 1, separator, len(headings))
+    line_numbers: list[int] = []
+    pieces: list[Any] = [np.empty((0, len(headings)), dtype=StringDType())]
+    while piece := list(islice(rows, _PIECE_ROWS)):
+        line_numbers += [number for number, _ in piece]
+        pieces.append(np.array([cells for _, cells in piece], dtype=StringDType()))
+    columns = [
+        np.strings.strip(np.concatenate([each[:, n] for each in pieces])) for n in range(len(headings))
+    ]
+    return Table(path, headings, _with_decimal_points(columns), line_numbers)
+
+
+def _rows(
+    path: Path, lines: Sequence[str], start: int, separator: str, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells."""
+    for number, line in enumerate(islice(lines, start, None), start=start + 1):
         if _COMMENT.match(line):
             continue
         # Each line is split alone, so that a stray quote cannot swallow the rows after it.
         cells: list[str] = next(_split([line], separator), [])
         if not "".join(cells).strip():
             continue
-        line_numbers.append(number)
-        if len(cells) < len(headings) or "".join(cells[len(headings) :]).strip():
+        if len(cells) < width or "".join(cells[width:]).strip():
             raise InputError(
-                f"{path}, line {line_numbers[-1]}: the row has {len(cells)} cells and the header "
-                f"{len(headings)}; give one cell, empty if need be, for each column"
+                f"{path}, line {number}: the row has {len(cells)} cells and the header {width}; "
+                "give one cell, empty if need be, for each column"
             )
-        rows.append(cells[: len(headings)])
-    columns = list(zip(*rows, strict=True)) or [()] * len(headings)
-    return Table(path, headings, _with_decimal_points(columns), line_numbers)
+        yield number, cells[:width]
 
 
-def _with_decimal_points(columns: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def _with_decimal_points(columns: list[Any]) -> list[Any]:
     """Turn decimal commas into points, if some cell shows that they do not mark thousands."""
-    with_comma = (cell.strip() for column in columns if "," in "".join(column) for cell in column)
-    if not any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in with_comma):
+    with_comma = [column[np.strings.find(column, ",") >= 0].tolist() for column in columns]
+    if not any(
+        _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in chain(*with_comma)
+    ):
         return columns
 
-    def convert(column: tuple[str, ...]) -> tuple[str, ...]:
-        if "." in "".join(column):  # mixed marks: leave the commas to be refused
+    def convert(column: Any) -> Any:
+        if np.any(np.strings.find(column, ".") >= 0):  # mixed marks: leave the commas to be refused
             return column
-        return tuple(c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c.strip()) else c for c in column)
+        is_number = [bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in column.tolist()]
+        return np.where(is_number, np.strings.replace(column, ",", "."), column)
 
     return [convert(column) for column in columns]
 
 
 def write_table(path: Path, columns: Mapping[str, Any]) -> None:
     """Write CSV that reads back to the same bits, with NaN as an empty cell."""
-    cells = [["" if value != value else value for value in np.asarray(c).tolist()] for c in columns.values()]
+    arrays = [np.asarray(column) for column in columns.values()]
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows([list(columns), *zip(*cells, strict=True)])
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        for start in range(0, max(map(len, arrays)), _PIECE_ROWS):
+            pieces = (each[start : start + _PIECE_ROWS].tolist() for each in arrays)
+            writer.writerows(
+                zip(*(["" if cell != cell else cell for cell in each] for each in pieces), strict=True)
+            )

@@ -22,7 +22,7 @@ from spt_des_likelihood.dataset.catalogue import (
 )
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_dataset, read_survey, write_dataset
-from spt_des_likelihood.dataset.manifest import MockRecord
+from spt_des_likelihood.dataset.manifest import MockRecord, MockSources
 from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
@@ -122,7 +122,7 @@ def draw_mock(
     deviates = _correlated(truth, latents, independent)
 
     dataset, sources = Dataset(survey, clusters), None
-    if survey.des_lensing:
+    if survey.des_lensing and (declared := survey.manifest.des_lensing):
         ln_lensing_mass = found.ln_mass
         if has_shear:
             relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
@@ -134,7 +134,10 @@ def draw_mock(
             )
             dataset = with_sources(dataset, sources.pieces(), "the mock")
         else:
-            profiles = draw_profiles(*lenses, noise_scale=shape_noise_scale, generator=for_shear)
+            galaxies = declared.mock_sources or MockSources()
+            profiles = draw_profiles(
+                *lenses, galaxies=galaxies, noise_scale=shape_noise_scale, generator=for_shear
+            )
             dataset = replace(dataset, des_profiles=profiles)
     population = Population(survey, clusters, truth, universe.background, found.ln_mass, deviates)
     for name in survey.programmes:

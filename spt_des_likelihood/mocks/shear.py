@@ -6,13 +6,13 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters, ShearProfiles
+from spt_des_likelihood.dataset.manifest import MockSources
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.model.des_shear import DesShearModel
 from spt_des_likelihood.model.source_bins import Annuli, rescale_factors
 from spt_des_likelihood.numerics.arrays import Floats
 
-SHAPE_NOISE = 0.375
-SOURCES_PER_ARCMIN2 = 1.5  # in each source bin
+SHAPE_NOISE, SOURCES_PER_ARCMIN2 = MockSources().shape_noise, MockSources().per_arcmin2
 
 
 def draw_profiles(
@@ -21,6 +21,7 @@ def draw_profiles(
     ln_lensing_mass: Floats,
     truth: Background,
     *,
+    galaxies: MockSources,
     noise_scale: float,
     generator: np.random.Generator,
 ) -> ShearProfiles:
@@ -32,13 +33,13 @@ def draw_profiles(
     inner, outer = edges[cluster, ring] / per_arcmin, edges[cluster, ring + 1] / per_arcmin
     rescale = rescale[cluster]
     sources = generator.poisson(
-        SOURCES_PER_ARCMIN2 * math.pi * (outer**2 - inner**2)[:, None] * (rescale > 0)
+        galaxies.per_arcmin2 * math.pi * (outer**2 - inner**2)[:, None] * (rescale > 0)
     )
     profiles = ShearProfiles(
         cluster=cluster,
         theta_arcmin=2 / 3 * (outer**3 - inner**3) / (outer**2 - inner**2),
         g_t=generator.standard_normal(len(cluster)),
-        g_t_error=noise_scale * SHAPE_NOISE / np.sqrt(np.maximum(sources.sum(axis=1), 1)),
+        g_t_error=noise_scale * galaxies.shape_noise / np.sqrt(np.maximum(sources.sum(axis=1), 1)),
         weight=sources / np.where(rescale > 0, rescale, 1) ** 2,
         rescale=rescale,
     ).select(sources.any(axis=1))
