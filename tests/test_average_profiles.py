@@ -34,13 +34,8 @@ def stacked():
     return AverageProfileLikelihood(DEMO, **DES_ONLY)
 
 
-def universe_of(likelihood, values):
-    overdensity = likelihood.dataset.survey.manifest.overdensity
-    return likelihood.cosmology(values["cosmological_parameters"]).universe(overdensity)
-
-
 def mass_draws(likelihood, values, count, generator):
-    universe, lenses = universe_of(likelihood, values), likelihood.calibration.annuli.model.lenses
+    universe, lenses = likelihood.universe(values), likelihood.calibration.annuli.model.lenses
     return [
         twin.lensing_mass_draws(likelihood.dataset, values, universe, row, count, generator) for row in lenses
     ]
@@ -49,7 +44,7 @@ def mass_draws(likelihood, values, count, generator):
 @pytest.mark.parametrize("rescaled", [False, True])
 def test_the_estimators_match_sums_over_single_sources(mock, truth, rescaled):
     likelihood = AverageProfileLikelihood(mock.dataset, **DES_ONLY)
-    annuli, geometry = likelihood.calibration.annuli, universe_of(likelihood, truth).background
+    annuli, geometry = likelihood.calibration.annuli, likelihood.universe(truth).background
     ln_mass = np.log(mock.true_mass / 3e14)
     weighting = annuli.weighting(
         annuli.model.geometry(geometry), ln_mass[annuli.model.lenses] if rescaled else None
@@ -93,7 +88,7 @@ def test_the_stacks_match_the_monte_carlo_twin(mock, truth, tmp_path, stacking, 
     reference = reference_masses(mock.dataset, calibration.annuli.model.lenses), background(FIDUCIAL)
     expected = twin.stack_terms(
         calibration.stacks,
-        universe_of(likelihood, values).background,
+        likelihood.universe(values).background,
         draws,
         reference if stacking == "fixed" else None,
     )

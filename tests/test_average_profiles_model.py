@@ -176,6 +176,23 @@ def test_a_table_is_linear_in_redshift_and_held_outside(centred, truth, tmp_path
     assert np.abs(ends - pulls("c.csv", {0.5: 1})).max() > 1
 
 
+def test_a_mock_follows_the_profile_that_it_is_given(truth, tmp_path):
+    table = profile_file(tmp_path / "p.csv", {0.5: 1.6})
+    options = ("--seed", 1, "--area-scale", 0.1, "--shape-noise-scale", 0.2, "--profile", table)
+    assert "ask for sources too" in spt_des("mock", tmp_path / "data", *options).stderr
+    assert spt_des("mock", tmp_path / "data", *options, "--source-radius", 2.6).exit_code == 0
+    right, wrong = (
+        AverageProfileLikelihood(tmp_path / "data", profile=each, lensing_mass="interpolated", bins="coarse")
+        for each in (table, None)
+    )
+    points = np.isfinite(right.calibration.stacks.profiles.value).sum()
+    assert (
+        right.stacked(truth).fit.chi_squared.sum()
+        < points + 3 * np.sqrt(2 * points)
+        < wrong.stacked(truth).fit.chi_squared.sum()
+    )
+
+
 def test_a_table_that_is_too_narrow_or_in_other_units_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"span 0\.4 to 2"):
         read_profile_table(profile_file(tmp_path / "a.csv", {0.5: 1}, radii=np.geomspace(0.5, 3, 6)))

@@ -10,6 +10,8 @@ from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_da
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.model.des_shear import DesShearModel
 from spt_des_likelihood.model.nfw import exact_shapes
+from spt_des_likelihood.validation.recipe import Recipe
+from spt_des_likelihood.validation.trial import run_trial
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +149,20 @@ def test_the_mock_command_draws_the_papers_sources_about_the_same_clusters(tmp_p
     area = np.pi * (10**2 - 0.5**2) / fiducial_radius(1.0, clusters.redshift[[nearest]])[0] ** 2
     assert len(own) / area == pytest.approx(6, rel=0.02)
     assert own["e_t"].std() / own["response"].mean() == pytest.approx(0.3, rel=0.02)
+
+
+def test_a_recipe_draws_sources_and_changes_one_bins_contamination(workspace):
+    def gradient(calibration):
+        recipe = Recipe(
+            mock={"source_radius": 2.6, "area_scale": 0.1, "shape_noise_scale": 0.2},
+            analysis={"ini": "ini/average_profiles.ini", "calibration": calibration},
+        )
+        trial = run_trial(recipe, "quick", 0)
+        assert np.linalg.eigvalsh(np.array(trial.fisher)[1:9, 1:9])[0] > 0
+        return trial.gradient[trial.names.index("des_lensing--bias_2")]
+
+    # An analysis that expects more members than there are wants higher masses.
+    assert gradient({"contamination_by_bin": {"4": {"amplitude_offset": -2}}}) > gradient({}) + 0.1
 
 
 def test_a_binned_mock_like_a_source_level_dataset_has_combined_bins(folder, tmp_path):

@@ -96,6 +96,7 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
     type=_POSITIVE,
     help=f"How far the sources reach, in Mpc/h. It implies --sources.  [default: {_SOURCE_RADIUS:g}]",
 )
+@click.option("--profile", type=PATH, help="A model profile for the sources.  [default: miscentered NFW]")
 @power
 def mock(
     destination: Path,
@@ -106,6 +107,7 @@ def mock(
     shape_noise_scale: float,
     sources: bool,
     source_radius: float | None,
+    profile: Path | None,
     power: str,
 ) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
@@ -123,6 +125,7 @@ def mock(
             area_scale=area_scale,
             shape_noise_scale=shape_noise_scale,
             source_radius=source_radius or (_SOURCE_RADIUS if sources else None),
+            profile=profile,
             power=power,
         )
     drawn.write(destination)

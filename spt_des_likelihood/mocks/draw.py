@@ -31,8 +31,9 @@ from spt_des_likelihood.likelihood.parameters import checked, needed_sections
 from spt_des_likelihood.mocks.follow_up import Population, draw_measurements, draw_pointed
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
 from spt_des_likelihood.mocks.shear import draw_profiles
-from spt_des_likelihood.mocks.sources import draw_sources
+from spt_des_likelihood.mocks.sources import PUBLISHED_GALAXIES, draw_sources
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
+from spt_des_likelihood.model.matter_profile import ProfileGrid
 from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
 from spt_des_likelihood.model.sz import mean_xi
@@ -78,12 +79,16 @@ def draw_mock(
     area_scale: float = 1.0,
     shape_noise_scale: float = 1.0,
     source_radius: float | None = None,
+    profile: str | PathLike[str] | None = None,
     power: str = "emulator",
 ) -> Mock:
     """By default, of the built-in survey and truth. The shape noise does not change the clusters.
 
     With a `source_radius` in Mpc/h, the DES shear is that of single sources out to there.
+    They follow the table in the file `profile`, if one is named.
     """
+    if profile and source_radius is None:
+        raise InputError("a model profile is for source-level mocks; ask for sources too")
     options = {"seed": seed, "area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
     record = validated(MockRecord, options | {"truth": "truth.ini", "source_radius": source_radius}, "mock")
     survey = (survey or read_survey()).changed(blind=False, mock=record).with_targets_scaled(area_scale)
@@ -130,7 +135,12 @@ def draw_mock(
         lenses = survey.des_lensing, clusters, ln_lensing_mass, universe.background
         if source_radius:
             sources = draw_sources(
-                *lenses, outer_radius=source_radius, noise_scale=shape_noise_scale, generator=for_shear
+                *lenses,
+                galaxies=declared.mock_sources or PUBLISHED_GALAXIES,
+                table=ProfileGrid.read(profile) if profile else None,
+                outer_radius=source_radius,
+                noise_scale=shape_noise_scale,
+                generator=for_shear,
             )
             dataset = with_sources(dataset, sources.pieces(), "the mock")
         else:

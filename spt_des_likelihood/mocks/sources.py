@@ -6,15 +6,17 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.dataset.manifest import MockSources
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.des_shear import DesShearModel
+from spt_des_likelihood.model.matter_profile import ProfileGrid, ProfileShear
 from spt_des_likelihood.numerics.arrays import Floats
 
-SHAPE_NOISE = 0.3  #: sigma_eff, the noise in e_t over the mean response
-SOURCES_PER_ARCMIN2 = 2.0  # in each source bin
+#: Those of the paper. The shape noise is sigma_eff, the noise in e_t over the mean response.
+PUBLISHED_GALAXIES = MockSources(per_arcmin2=2.0, shape_noise=0.3)
 MAX_MOCK_SOURCES = 50_000_000
 #: Each is drawn evenly from this range, which is about that of DES Y3.
 _WEIGHTS, _RESPONSES = (10.0, 80.0), (0.45, 0.87)
@@ -28,18 +30,23 @@ def draw_sources(
     ln_lensing_mass: Floats,
     truth: Background,
     *,
+    galaxies: MockSources,
+    table: ProfileGrid | None,
     outer_radius: float,
     noise_scale: float,
     generator: np.random.Generator,
 ) -> Sources:
-    """For every cluster that has a richness, in the bins behind it. The radius is in Mpc/h."""
+    """For every cluster that has a richness, in the bins behind it. The radius is in Mpc/h.
+
+    The halos have the profile in `table`, or else the miscentered NFW one.
+    """
     if outer_radius <= lensing.inner_radius:
         raise InputError(f"the sources must reach beyond the inner_radius of {lensing.inner_radius:g} Mpc/h")
     usable = lensing.sources.usable(clusters.redshift) & np.isfinite(clusters.richness)[:, None]
     cluster, source_bin = np.nonzero(usable)
     radii = np.geomspace(lensing.inner_radius, outer_radius, _RADII)
     angles = radii / fiducial_radius(1.0, clusters.redshift)[cluster, None]
-    counts = generator.poisson(SOURCES_PER_ARCMIN2 * math.pi * (angles[:, -1] ** 2 - angles[:, 0] ** 2))
+    counts = generator.poisson(galaxies.per_arcmin2 * math.pi * (angles[:, -1] ** 2 - angles[:, 0] ** 2))
     if counts.sum() > MAX_MOCK_SOURCES:
         raise InputError(
             f"the mock has more than {MAX_MOCK_SOURCES} sources; use a smaller area or source radius"
@@ -55,14 +62,14 @@ def draw_sources(
         clusters,
         ShearProfiles(cluster.repeat(_RADII), angles.ravel(), unused, unused, is_own_bin, is_own_bin),
     )
-    shear, convergence = (
-        each.reshape(angles.shape) for each in model.predict(truth, ln_lensing_mass[model.lenses])
+    predict = ProfileShear(table, model, np.arange(angles.size), model.response)
+    shear = predict(model.geometry(truth), ln_lensing_mass[None, model.lenses])[0, : angles.size].reshape(
+        angles.shape
     )
-    counts[np.isin(cluster, cluster[convergence[:, 0] >= 1])] = 0
 
     # Single precision halves the memory and the file.
     theta, e_t, weight, response = np.empty((4, counts.sum()), dtype=np.float32)
-    noise = noise_scale * SHAPE_NOISE * np.mean(_RESPONSES)
+    noise = noise_scale * galaxies.shape_noise * np.mean(_RESPONSES)
     for grid, profile, count, end in zip(angles, shear, counts, np.cumsum(counts), strict=True):
         rows = slice(end - count, end)
         theta[rows] = np.sqrt(generator.uniform(grid[0] ** 2, grid[-1] ** 2, count))

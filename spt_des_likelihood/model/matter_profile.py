@@ -1,15 +1,17 @@
 """The model of the rescaled matter profile (S Sec. 4.2), and the shear that it gives at many masses."""
 
 import math
-from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY
-from spt_des_likelihood.dataset.profile_table import ScaledProfile
+from spt_des_likelihood.dataset.profile_table import ScaledProfile, read_profile_table
 from spt_des_likelihood.model.des_shear import (
     CONCENTRATION,
+    DesShearModel,
     LensGeometry,
     mean_reduced_shear,
     miscentered_halo,
@@ -46,7 +48,8 @@ class ProfileGrid(NamedTuple):
     values: Floats  #: shape (redshifts, `_LN_RADII`, 2): the rescaled Sigma and Delta Sigma
 
     @classmethod
-    def of(cls, table: Sequence[ScaledProfile]) -> "ProfileGrid":
+    def read(cls, path: str | PathLike[str]) -> "ProfileGrid":
+        table = read_profile_table(Path(path).expanduser())
         return cls(np.array([each.redshift for each in table]), np.array(list(map(_resampled, table))))
 
 
@@ -80,22 +83,17 @@ class ProfileShear:
     """The reduced shear in some annuli, from a `table` or else from B Eq. 28 to 30."""
 
     def __init__(
-        self,
-        table: ProfileGrid | None,
-        *,
-        lens: Integers,
-        angle: Floats,
-        response: Floats,
-        redshift: Floats,
-        core_radius: Floats,
+        self, table: ProfileGrid | None, model: DesShearModel, rows: Integers, response: Floats
     ) -> None:
-        """The arguments are as in `DesShearModel`; the last two have one entry for each lens."""
-        padded = lane_blocks(np.arange(len(lens)))
-        flat = padded.ravel()
-        self._annuli = _Annuli(lens[padded], angle[flat], np.log(angle[flat]), response.take(flat, axis=1))
-        self._table, self._core = table, Radius(core_radius, np.log(core_radius))
+        """The annuli are these `rows` of the `model`, with this `response` of shape (bins, rows)."""
+        padded = lane_blocks(np.arange(len(rows)))
+        angle = model.angle[rows[padded.ravel()]]
+        self._annuli = _Annuli(
+            model.lens_of_annulus[rows[padded]], angle, np.log(angle), response.take(padded.ravel(), axis=1)
+        )
+        self._table, self._core = table, Radius(model.core_radius, np.log(model.core_radius))
         if table:
-            self._place = np.interp(redshift, table.redshift, np.arange(len(table.redshift)))
+            self._place = np.interp(model.redshift, table.redshift, np.arange(len(table.redshift)))
 
     def __call__(self, geometry: LensGeometry, ln_mass: Floats) -> Floats:
         """From ln(M_WL / PIVOT_MASS), shape (masses, lenses), to g_t, shape (masses, annuli and padding)."""

@@ -58,8 +58,12 @@ def _fingerprint(recipe: Recipe, mode: str) -> str:
         (str(each), each.start, each.limits, str(each.prior))
         for each in read_prior(ini, side.options, side.values)
     ]
-    digest = hashlib.sha256(repr((recipe, mode, list(read_ini(ini, side.options)), prior)).encode())
-    for path in sorted(Path(recipe.mock.like or BUILT_IN_SURVEY).glob("*")):
+    options = list(read_ini(ini, side.options))
+    digest = hashlib.sha256(repr((recipe, mode, options, prior)).encode())
+    tables = [text for (_, name), text in options if name in ("bins", "profile")] + [
+        recipe.mock.profile or ""
+    ]
+    for path in [*sorted(Path(recipe.mock.like or BUILT_IN_SURVEY).glob("*")), *map(Path, tables)]:
         digest.update(path.read_bytes() if path.is_file() else b"")
     return digest.hexdigest()
 

@@ -24,6 +24,8 @@ class MockSide(Schema):
     shape_noise_scale: Positive = 1.0
     #: If given, the DES shear is that of single sources out to this radius, in Mpc/h.
     source_radius: Positive | None = None
+    #: A table of the model profile for those sources, in place of NFW.
+    profile: str | None = None
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
     calibration: CalibrationChanges = {}
 
@@ -45,13 +47,18 @@ def read_recipe(path: Path) -> Recipe:
     return validated(Recipe, read_yaml(path), path)
 
 
+def _merged(entries: Any, changes: Any) -> Any:
+    if not (isinstance(entries, dict) and isinstance(changes, dict)):
+        return changes
+    return entries | {key: _merged(entries.get(key), change) for key, change in changes.items()}
+
+
 def recalibrated(survey: Survey, changes: CalibrationChanges) -> Survey:
     if not changes:
         return survey
     if survey.des_lensing is None or survey.manifest.des_lensing is None:
         raise InputError("'calibration' is given, but the survey has no DES lensing")
-    parts = survey.des_lensing.calibration.model_dump()
-    parts |= {part: parts.get(part, {}) | entries for part, entries in changes.items()}
+    parts = _merged(survey.des_lensing.calibration.model_dump(), changes)
     declared = survey.manifest.des_lensing.model_copy(update={"calibration": "changed"})
     return replace(
         survey,

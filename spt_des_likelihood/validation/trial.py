@@ -84,6 +84,7 @@ def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
         area_scale=side.area_scale,
         shape_noise_scale=side.shape_noise_scale,
         source_radius=side.source_radius,
+        profile=side.profile,
     )
     lensing = survey.with_source_level(side.source_radius is not None).des_lensing
     return replace(

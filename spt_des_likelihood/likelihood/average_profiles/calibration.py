@@ -7,7 +7,6 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
-from spt_des_likelihood.dataset.profile_table import read_profile_table
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.average_profiles.binning import read_binning
@@ -66,9 +65,7 @@ class AverageProfileCalibration:
         #: The scaling relations that must be among the parameters.
         self.sections = [*self._clusters.sections, relation.section]
 
-        self.table = (
-            ProfileGrid.of(read_profile_table(options.profile.expanduser())) if options.profile else None
-        )
+        self.table = ProfileGrid.read(options.profile) if options.profile else None
         stack, self.titles = read_binning(options.bins).assign(dataset.clusters, lenses)
         weighting = annuli.weighting(
             annuli.model.geometry(background(FIDUCIAL)), reference_masses(dataset, lenses)

@@ -52,16 +52,9 @@ class Stacks(ABC):
 
     def _use(self, rows: Integers, shear: Floats, variance: Floats, response: Floats) -> None:
         """Take these data, measured at the lenses and angles of the annuli in `rows`."""
-        model, lens = self.annuli.model, self.annuli.lens[rows]
+        lens = self.annuli.lens[rows]
         self._members = Members(self.stack, np.append(0, np.cumsum(np.bincount(lens))), shear, variance)
-        self._predict = ProfileShear(
-            self._table,
-            lens=lens,
-            angle=model.angle[rows],
-            response=response,
-            redshift=model.redshift,
-            core_radius=model.core_radius,
-        )
+        self._predict = ProfileShear(self._table, self.annuli.model, rows, response)
 
 
 class FixedStacks(Stacks):
