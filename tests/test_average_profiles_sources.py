@@ -123,6 +123,8 @@ def test_the_cluster_by_cluster_likelihood_takes_sources_too(mock, truth):
         (with_cell("e_t", -99), {}, "row 5 .*'e_t' is -99"),
         (with_cell("weight", np.nan), {}, "row 5 .*'weight' is missing"),
         (with_cell("theta_arcmin", 0.05, slice(None)), {}, "is 'theta_arcmin' in arcmin"),
+        (with_cell("theta_arcmin", 300, slice(None)), {}, "is 'theta_arcmin' in arcmin"),
+        (with_cell("weight", 0, slice(None)), {}, "no source has a weight"),
         (lambda table: table["cluster", "bin", "e_t"], {}, "no column 'theta_arcmin'"),
         (lambda table: table[:200], {}, "give it as 'des_lensing.shape_noise'"),
         (None, {"shape_noise": {7: 0.3}}, "names bin 7"),

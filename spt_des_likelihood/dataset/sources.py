@@ -111,10 +111,11 @@ def reduce_sources(
     shape = (len(redshift), rings, len(bins))
     totals = _Sums._make(np.zeros(math.prod(shape)) for _ in _Sums._fields)
 
-    count = too_near = 0
+    count = too_near = too_far = 0
     for piece in pieces:
         radius = piece.theta_arcmin * per_arcmin[piece.cluster]
         count, too_near = count + len(radius), too_near + int(np.sum(radius < lensing.inner_radius))
+        too_far += int(np.sum(radius >= MAX_SOURCE_RADIUS))
         used = (radius >= lensing.inner_radius) & (radius < MAX_SOURCE_RADIUS) & (piece.weight > 0)
         used &= usable[piece.cluster, piece.bin]
         cluster, source_bin = piece.cluster[used], piece.bin[used]
@@ -127,14 +128,15 @@ def reduce_sources(
         )
         for total, term in zip(totals, terms, strict=True):
             np.add.at(total, cell, term)
-    if too_near > count / 2:
+    if too_near > 0.5 * count or too_far > 0.9 * count:
         raise InputError(
-            f"{source}: most sources are inside the inner_radius of {lensing.inner_radius:g} Mpc/h; "
-            "is 'theta_arcmin' in arcmin?"
+            f"{source}: few sources are between {lensing.inner_radius:g} and {MAX_SOURCE_RADIUS:g} Mpc/h "
+            "from their clusters; is 'theta_arcmin' in arcmin?"
         )
 
     # Noisy responses can add up to nothing where there are few sources.
-    cell = np.flatnonzero(totals.w_r > 0)
+    if not len(cell := np.flatnonzero(totals.w_r > 0)):
+        raise InputError(f"{source}: no source has a weight, a response, and a bin behind its cluster")
     sums = _Sums._make(total[cell] for total in totals)
     cluster, ring, source_bin = np.unravel_index(cell, shape)
     noise = np.zeros(len(bins))
