@@ -259,6 +259,7 @@ def test_each_module_yaml_lists_what_its_stage_writes(workspace):
             "dataset",
             "blinding_key",
             "<variant>",
+            "threads",
             "accuracy",
             *type(module.data).options,
         }

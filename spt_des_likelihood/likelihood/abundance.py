@@ -27,7 +27,7 @@ def selected_density(
     redshift: Floats,
     xi: Floats,
     *,
-    accuracy: float,
+    accuracy: float | Floats,
     counts: CountRule | None = None,
     catalogued: Floats | None = None,
 ) -> ClusterDensity:
@@ -64,7 +64,8 @@ class Abundance:
         #: The scaling relations that must be among the parameters.
         self.sections = needed_sections(survey)
         # The error in ln L is that of the expected count, so a larger sample needs a finer rule.
-        rule = count_rule(survey, accuracy * (1 + 0.4 * math.log10(max(len(clusters.xi) / 1500, 1))))
+        count_accuracy = accuracy * (1 + 0.6 * math.log10(max(len(clusters.xi) / 1500, 1)))
+        rule = count_rule(survey, count_accuracy)
         self._count_weights = rule.weights
         self._photometric, self._unconfirmed = (
             photometric_rule(dataset, accuracy),
@@ -83,7 +84,7 @@ class Abundance:
             field,
             np.r_[clusters.redshift, self._photometric.redshift, self._unconfirmed.redshift],
             np.r_[clusters.xi, clusters.xi[blurred], candidates.xi[hidden]],
-            accuracy=accuracy,
+            accuracy=np.repeat([accuracy, count_accuracy], [len(field), len(rule.xi_min)]),
             counts=rule,
             catalogued=np.r_[clusters.redshift, clusters.redshift[blurred], self._unconfirmed.redshift],
         )

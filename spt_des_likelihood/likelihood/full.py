@@ -21,6 +21,7 @@ from spt_des_likelihood.likelihood.parameters import checked
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.threads import using_threads
 
 
 class Evaluation(NamedTuple):
@@ -92,8 +93,9 @@ class ClusterLikelihood:
         parameters, factor = self.behind_blinding(values, varied)
         solution = self.cosmology(parameters[COSMOLOGY])
         universe = solution.universe(self.dataset.survey.manifest.halos, parameters)
-        abundance = self._abundance(parameters, universe)
-        calibration = self._calibration_terms(parameters, universe, abundance.ln_rates)
+        with using_threads(self.settings.threads):
+            abundance = self._abundance(parameters, universe)
+            calibration = self._calibration_terms(parameters, universe, abundance.ln_rates)
         return Evaluation(
             abundance=abundance.ln_likelihood,
             mass_calibration=float(calibration.sum()),

@@ -19,6 +19,8 @@ class Settings(Variant):
     integrator: Annotated[Literal["quadrature", "monte-carlo"], AnyCase] = "quadrature"
     #: Multiplies the order of every quadrature rule.
     accuracy: Annotated[float, Field(ge=1, le=4)] = 1.0
+    #: For one call. They pay only with many thousands of clusters.
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
     #: For the Monte Carlo integrator.
     seed: Annotated[int, Field(ge=0)] = 0
     #: The measurements in the mass calibration; by default all that the dataset has.

@@ -34,6 +34,7 @@ from spt_des_likelihood.numerics.lanes import (
     scatter,
 )
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
+from spt_des_likelihood.numerics.threads import over_blocks
 
 #: The ceiling stays below this convergence, as the pole of the reduced shear at 1 would spoil the fit.
 _MAX_CONVERGENCE = 0.7
@@ -81,7 +82,10 @@ class ShearLikelihood:
         self._grid = CurveGrid.of(min(math.ceil(size * accuracy), MAX_TERMS))
 
     def __call__(self, background: Background) -> Floats:
-        return _curves(self._annuli, *self._model.geometry(background), *self._grid)
+        curves = np.empty((1 + len(self._grid.to_curve), len(self.lenses)))
+        geometry = self._model.geometry(background)
+        over_blocks(_write_curves, len(self._annuli.lenses), self._annuli, *geometry, *self._grid, curves)
+        return curves
 
 
 def _in_blocks(model: DesShearModel, rows: Floats) -> tuple[Integers, Integers, Floats]:
@@ -120,19 +124,21 @@ def _chi_squared(
 
 
 @kernel
-def _curves(
+def _write_curves(
+    first: int,
+    last: int,
     data: _Annuli,
     angular_distance: Floats,
     ln_expansion_rates: Floats,
     efficiencies: Floats,
     below_ceiling: Floats,
     to_curve: Floats,
-) -> Floats:
-    curves = np.empty((1 + len(to_curve), len(angular_distance)))
+    curves: Floats,
+) -> None:
     all_annuli = as_lanes(data.rows.reshape(len(data.rows), -1))
     efficiency = empty_lanes(1, len(efficiencies))[0]
     chi_squared = empty_lanes(1, len(below_ceiling))[0]
-    for block in range(len(data.lenses)):
+    for block in range(first, last):
         lenses = data.lenses[block]
         annuli = all_annuli[data.first_annulus[block] : data.first_annulus[block + 1]]
         distance, core_radius = gather(angular_distance, lenses), gather(data.core_radius, lenses)
@@ -166,4 +172,3 @@ def _curves(
             elif row == POLYNOMIAL:
                 total += gather(data.ln_normalisation, lenses) - 0.5 * chi_squared[0]
             scatter(curves[row], lenses, total)
-    return curves

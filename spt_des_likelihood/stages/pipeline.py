@@ -18,6 +18,7 @@ from cosmosis.runtime.config import CosmosisConfigurationError
 
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.blinding import Blinding, Revealed, is_derived, name_of
+from spt_des_likelihood.numerics.threads import using_threads
 from spt_des_likelihood.stages import processes
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LIKELIHOODS, REJECTION
@@ -84,7 +85,8 @@ class GuardedPipeline(LikelihoodPipeline):
             self._stopping_on_failure(),
             _silence() if shared and self.blinding else contextlib.nullcontext(),
         ):
-            succeeded = super().run(block)
+            with using_threads(self.analysis.settings.threads):
+                succeeded = super().run(block)
             if succeeded and (shared or self.run_count_ok == 1):
                 self._check_likelihoods(block)
             cache = self.slow_subspace_cache

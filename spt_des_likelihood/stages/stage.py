@@ -20,7 +20,7 @@ from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
 from spt_des_likelihood.stages.sampling import announce
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
-_COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", *Variant.model_fields)
+_COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
 
 

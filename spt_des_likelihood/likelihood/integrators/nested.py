@@ -4,6 +4,8 @@ A path is one choice of node for each variable outside the mass. Every level eva
 integrand; the guide only centres and scales its nodes.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
@@ -45,9 +47,16 @@ from spt_des_likelihood.numerics.polynomials import clip
 _MAX_SKEW = 0.1
 
 
+class Orders(NamedTuple):
+    """For each variable of a block."""
+
+    nodes: Integers  #: at which the integrals inside it are evaluated
+    samples: Integers  #: at which its own likelihood is; if more, they give the nodes their weights
+
+
 @formula
 def ln_nested_sum(
-    block: Block, guide: Guide, orders: Integers, hermite: Floats, paths: LaneArray, moments: LaneArray
+    block: Block, guide: Guide, orders: Orders, hermite: Floats, paths: LaneArray, moments: LaneArray
 ) -> Real:
     """ln of the integral. `paths` comes with the nodes and weights of ln zeta.
 
@@ -55,18 +64,24 @@ def ln_nested_sum(
     """
     for power in range(len(moments)):
         moments[power] = 0.0
-    count = orders[0]
+    count = orders.nodes[0]
     for variable in range(1, block.mass):
-        count = _branch(block, guide, variable, hermite[orders[variable]], orders[variable], paths, count)
+        nodes, samples = orders.nodes[variable], orders.samples[variable]
+        _branch(guide, variable, hermite[nodes], nodes, paths, count)
+        if samples > nodes:
+            _weigh_from_samples(block, guide, variable, hermite, nodes, samples, paths, count)
+        else:
+            _weigh_at_nodes(block, guide, variable, hermite[nodes], nodes, paths, count)
+        count *= nodes
     curvature, pull_slope = _absorb_population_prior(block, paths, count)
     width = _place_masses(block, guide, paths, count)
 
     values, ln_integrand = paths[_VALUES, :count], paths[_LN_INTEGRAND, :count]
     peak, total = in_every_lane(-1e300), in_every_lane(0.0)
-    for index in range(orders[block.mass]):
+    for index in range(orders.nodes[block.mass]):
         node, ln_weight = (
-            hermite[orders[block.mass], NODE, index],
-            hermite[orders[block.mass], LN_WEIGHT, index],
+            hermite[orders.nodes[block.mass], NODE, index],
+            hermite[orders.nodes[block.mass], LN_WEIGHT, index],
         )
         for path in range(count):
             deviate = paths[_MASS_SHIFT, path] + paths[_MASS_STRETCH, path] * node
@@ -81,7 +96,7 @@ def ln_nested_sum(
         if block.mass == block.size - 1:
             peak, total = _add_exponentials(ln_integrand, peak, total)
         else:
-            order = orders[block.size - 1]
+            order = orders.nodes[block.size - 1]
             _place_inner(block, guide, pull_slope, paths, count)
             peak, total = _add_inner(block, hermite[order], order, paths, count, peak, total, moments)
     for power in range(len(moments)):
@@ -98,21 +113,29 @@ def _conditional_mean(guide: Guide, variable: int, paths: LaneArray, path: int) 
 
 
 @formula
-def _branch(
-    block: Block, guide: Guide, variable: int, rule: Floats, order: int, paths: LaneArray, count: int
-) -> int:
-    """Split each path at the nodes of an observable of constant scatter; return the new count."""
+def _width_and_skew(guide: Guide, variable: int) -> tuple[Real, Real]:
     width = np.sqrt(guide.gain[variable, variable])
-    skew = clip(guide.sites[CUBIC, variable] * width * width * width, -_MAX_SKEW, _MAX_SKEW)
+    return width, clip(guide.sites[CUBIC, variable] * width * width * width, -_MAX_SKEW, _MAX_SKEW)
+
+
+@formula
+def _skewed(node: float, skew: Real) -> tuple[Real, Real]:
+    """A change of variable, node + skew (node^2 - 1) near the centre, and its slope.
+
+    It absorbs the likelihood's cubic term. It is a hyperbola, so that it never folds back.
+    """
+    root = np.sqrt(1 + 4 * skew * skew * node * node)
+    return node + skew * (2 * node * node / (1 + root) - 1), 1 + 2 * skew * node / root
+
+
+@formula
+def _branch(guide: Guide, variable: int, rule: Floats, nodes: int, paths: LaneArray, count: int) -> None:
+    """Split each of `count` paths at the nodes of an observable of constant scatter."""
+    width, skew = _width_and_skew(guide, variable)
     for path in range(count):
         paths[_CENTRE, path] = _conditional_mean(guide, variable, paths, path)
-    for index in range(order - 1, -1, -1):
-        node = rule[NODE, index]
-        # A change of variable, node + skew (node^2 - 1) near the centre, absorbs the likelihood's cubic
-        # term. It is a hyperbola, so that it never folds back.
-        root = np.sqrt(1 + 4 * skew * skew * node * node)
-        deviate, stretch = (node + skew * (2 * node * node / (1 + root) - 1), 1 + 2 * skew * node / root)
-        ln_weight = rule[LN_WEIGHT, index] - ln_normal_pdf(node) + np.log(width * stretch)
+    for index in range(nodes):
+        deviate = _skewed(rule[NODE, index], skew)[0]
         for path in range(count):
             child = index * count + path
             for outer in range(variable):
@@ -120,12 +143,89 @@ def _branch(
             paths[COORDINATES + variable, child] = paths[_VALUES, child] = (
                 paths[_CENTRE, path] + width * deviate
             )
-            paths[PATH_LN_WEIGHT, child] = paths[PATH_LN_WEIGHT, path] + ln_weight
-    count *= order
-    apply_ln_likelihood(block, variable, paths[_VALUES, :count])
+            paths[PATH_LN_WEIGHT, child] = paths[PATH_LN_WEIGHT, path]
+
+
+@formula
+def _weigh_at_nodes(
+    block: Block, guide: Guide, variable: int, rule: Floats, nodes: int, paths: LaneArray, count: int
+) -> None:
+    width, skew = _width_and_skew(guide, variable)
+    apply_ln_likelihood(block, variable, paths[_VALUES, : nodes * count])
+    for index in range(nodes):
+        node = rule[NODE, index]
+        ln_weight = rule[LN_WEIGHT, index] - ln_normal_pdf(node) + np.log(width * _skewed(node, skew)[1])
+        for child in range(index * count, (index + 1) * count):
+            paths[PATH_LN_WEIGHT, child] += ln_weight + paths[_VALUES, child]
+
+
+@formula
+def _weigh_from_samples(
+    block: Block,
+    guide: Guide,
+    variable: int,
+    hermite: Floats,
+    nodes: int,
+    samples: int,
+    paths: LaneArray,
+    count: int,
+) -> None:
+    """Integrate the likelihood, which is cheap but far from normal, on a finer rule.
+
+    What lies inside is costly, but differs little from the guide. That difference is interpolated from
+    the nodes to the finer rule, which makes each node's weight a sum over the samples.
+    """
+    coarse, fine = hermite[nodes], hermite[samples]
+    width, skew = _width_and_skew(guide, variable)
+    values, ln_terms, peaks = paths[_VALUES, : samples * count], paths[_LN_INTEGRAND], paths[_PULL]
     for path in range(count):
-        paths[PATH_LN_WEIGHT, path] += paths[_VALUES, path]
-    return count
+        peaks[path] = -np.inf
+    for index in range(samples):
+        node = fine[NODE, index]
+        deviate, stretch = _skewed(node, skew)
+        ln_weight = fine[LN_WEIGHT, index] + 0.5 * (node * node - deviate * deviate) + np.log(stretch)
+        for path in range(count):
+            x = values[index * count + path] = paths[_CENTRE, path] + width * deviate
+            ln_terms[index * count + path] = ln_weight - _ln_parabola(guide, variable, x)
+    apply_ln_likelihood(block, variable, values)
+    for sample in range(len(values)):
+        values[sample] += ln_terms[sample]
+        peaks[sample % count] = np.maximum(values[sample], peaks[sample % count])
+    for sample in range(len(values)):
+        values[sample] = np.exp(values[sample] - peaks[sample % count])
+
+    for index in range(nodes):
+        weights = ln_terms[:count]
+        for path in range(count):
+            weights[path] = 0.0
+        for sample in range(samples):
+            share = _lagrange(coarse[NODE, :nodes], index, fine[NODE, sample])
+            for path in range(count):
+                weights[path] += share * values[sample * count + path]
+        ln_density = ln_normal_pdf(_skewed(coarse[NODE, index], skew)[0])
+        for path in range(count):
+            child = index * count + path
+            ln_guided = _ln_parabola(guide, variable, paths[COORDINATES + variable, child]) - ln_density
+            paths[PATH_LN_WEIGHT, child] += (
+                peaks[path] + ln_guided + np.log(width * np.maximum(weights[path], 1e-30))
+            )
+
+
+@formula
+def _ln_parabola(guide: Guide, variable: int, x: Real) -> Real:
+    """The guide's stand-in for the variable's log-likelihood."""
+    return x * (guide.sites[SHIFT, variable] - 0.5 * guide.sites[PRECISION, variable] * x)
+
+
+@formula
+def _lagrange(nodes: Floats, chosen: int, x: float) -> float:
+    """The polynomial that is 1 at the `chosen` node and 0 at the others."""
+    numerator, denominator = 1.0, 1.0
+    for other in range(len(nodes)):
+        if other != chosen:
+            numerator *= x - nodes[other]
+            denominator *= nodes[chosen] - nodes[other]
+    return numerator / denominator
 
 
 @formula

@@ -7,16 +7,25 @@ import numpy as np
 from spt_des_likelihood.likelihood.integrators.block import Block
 from spt_des_likelihood.likelihood.integrators.detection import MEASURE_ROWS, write_detection_rule
 from spt_des_likelihood.likelihood.integrators.guide import PROBES, SITE_ROWS, Guide, fit_guide
-from spt_des_likelihood.likelihood.integrators.nested import COORDINATES, PATH_LN_WEIGHT, ln_nested_sum
+from spt_des_likelihood.likelihood.integrators.nested import (
+    COORDINATES,
+    PATH_LN_WEIGHT,
+    Orders,
+    ln_nested_sum,
+)
 from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, Terms, write_cholesky
 from spt_des_likelihood.likelihood.observables.sz import Detection
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
 from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.jit import formula, kernel
 from spt_des_likelihood.numerics.lanes import WIDTH, as_lanes, empty_lanes, gather, lane_blocks, scatter
+from spt_des_likelihood.numerics.threads import over_blocks
 
 #: Centre and precision of a typical mass function, which has slope -3 at the pivot mass.
 _MASS_GUESS = (-3.0, 1.0)
+#: With shear inside it, an outer observable has 3 nodes at most, however finely it is sampled. The
+#: clusters' errors add up, so it has one more from each of these numbers of clusters on.
+_LARGE_SAMPLES = (5000, 30_000)
 
 
 class _Plan(NamedTuple):
@@ -26,16 +35,22 @@ class _Plan(NamedTuple):
     mass: Integers
     resolution: Integers
     term: Integers
-    order: Integers
+    order: Integers  #: as `Orders.samples`
+    nodes: Integers
     column: Integers  #: (blocks, variables, WIDTH)
     guess: Floats  #: (blocks, variables, 2 WIDTH)
 
 
 class Quadrature:
-    """Nested Gauss rules that follow each sightline's posterior. `accuracy` scales every order."""
+    """Nested Gauss rules that follow each sightline's posterior. `accuracy`, which may be each one's own,
+    scales every order.
+    """
 
-    def __init__(self, layout: Layout, *, accuracy: float) -> None:
-        parts = [_plan_group(layout, terms, sightlines, accuracy) for terms, sightlines in layout.groups()]
+    def __init__(self, layout: Layout, *, accuracy: float | Floats) -> None:
+        each = np.broadcast_to(accuracy, layout.column.shape[1])
+        parts = [
+            _plan_group(layout, terms, sightlines, each[sightlines]) for terms, sightlines in layout.groups()
+        ]
         self._plan = plan = _Plan._make(np.concatenate(column) for column in zip(*parts, strict=True))
         self._layout = layout
         self._rules = hermite_rules(int(plan.order.max())), legendre_rules(int(plan.resolution.max()))
@@ -47,13 +62,14 @@ class Quadrature:
         layout = self._layout
         wanted = [(each.sightlines, each.moments) for each in layout.observables if each.moments is not None]
         result = np.zeros((4 if wanted else 1, layout.column.shape[1]))
-        _integrate(self._plan, terms, layout.address, layout.latent, *self._rules, self._max_paths, result)
+        arguments = self._plan, terms, layout.address, layout.latent, *self._rules, self._max_paths, result
+        over_blocks(_integrate, len(self._plan.size), *arguments)
         for sightlines, moments in wanted:
             result[1:].take(sightlines, axis=1, out=moments)
         return result[0]
 
 
-def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: float) -> _Plan:
+def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: Floats) -> _Plan:
     variables = len(layout.latents) + 1
     order = np.ones((variables, len(sightlines)), dtype=np.int64)
     guess = np.zeros((variables, 2, len(sightlines)))
@@ -74,6 +90,10 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
     resolution = np.ceil(accuracy * detection.resolution[column[0]]).astype(np.int64)
     order = np.ceil(accuracy * order).astype(np.int64)
     order[0] = np.minimum(order[0], MAX_CUSTOM_ORDER)
+    nodes = order.copy()
+    if mass < len(terms) - 1:
+        most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
+        nodes[1:mass] = np.minimum(order[1:mass], np.ceil(accuracy * most))
 
     # A block takes its lanes' highest orders. Sorting on the data as well keeps the result
     # independent of the order of the catalogue's rows.
@@ -85,6 +105,7 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
         resolution=resolution[members].max(axis=1),
         term=np.tile(np.pad(terms, (0, variables - len(terms))), (blocks, 1)),
         order=order[:, members].max(axis=2).T.copy(),
+        nodes=nodes[:, members].max(axis=2).T.copy(),
         column=column[:, members].transpose(1, 0, 2).copy(),
         guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(blocks, variables, 2 * WIDTH).copy(),
     )
@@ -112,6 +133,8 @@ def _write_whitening(correlation: Floats, latents: Integers, mass: int, whitenin
 
 @kernel
 def _integrate(
+    first: int,
+    last: int,
     plan: _Plan,
     terms: Terms,
     addresses: Integers,
@@ -138,7 +161,7 @@ def _integrate(
     paths = empty_lanes(COORDINATES + variables, max_paths | 1)  # odd, to spread over the cache
     guesses = as_lanes(plan.guess)
 
-    for index in range(len(plan.size)):
+    for index in range(first, last):
         block = Block(plan.size[index], plan.mass[index], relation, data, data_rows, address, whitening)
         for variable in range(block.size):
             term, columns = plan.term[index, variable], plan.column[index, variable]
@@ -149,9 +172,9 @@ def _integrate(
                 _load(terms.relations[term], columns, relation[variable])
         _write_whitening(terms.correlation, latent[: block.size], block.mass, whitening)
 
-        orders, resolution = plan.order[index], plan.resolution[index]
+        orders, resolution = Orders(plan.nodes[index], plan.order[index]), plan.resolution[index]
         rest, measure = fit_guide(block, guide, guesses[index], legendre, resolution, scratch)
-        nodes, ln_weights = paths[COORDINATES, : orders[0]], paths[PATH_LN_WEIGHT, : orders[0]]
+        nodes, ln_weights = paths[COORDINATES, : orders.nodes[0]], paths[PATH_LN_WEIGHT, : orders.nodes[0]]
         write_detection_rule(rest, measure, resolution, scratch, nodes, ln_weights)
         sightlines = plan.column[index, block.mass]
         scatter(result[0], sightlines, ln_nested_sum(block, guide, orders, hermite, paths, moments))

@@ -1,0 +1,41 @@
+"""Share a kernel's independent blocks among threads. No result depends on how many there are."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+#: A thread takes at least so many blocks at a time, and takes this many turns, to even out the load.
+_LEAST_SHARE, _TURNS = 32, 16
+_threads = ContextVar("threads", default=1)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def over_blocks(kernel: Callable[..., None], blocks: int, *arguments: object) -> None:
+    """Call `kernel(first, last, *arguments)` on ranges that together cover `blocks`."""
+    threads = _threads.get()
+    if threads == 1 or blocks < 2 * _LEAST_SHARE:
+        return kernel(0, blocks, *arguments)
+    share = max(blocks // (threads * _TURNS), _LEAST_SHARE)
+    pool = _pool(threads, os.getpid())
+    for job in [
+        pool.submit(kernel, first, min(first + share, blocks), *arguments)
+        for first in range(0, blocks, share)
+    ]:
+        job.result()
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One for each `process`, as a fork does not inherit threads."""
+    return ThreadPoolExecutor(threads)
