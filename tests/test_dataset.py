@@ -31,6 +31,7 @@ def edit(path, change):
     [
         ("clusters", 2, "field", "sz_shalow", "unknown field 'sz_shalow'; did you mean 'sz_shallow'"),
         ("clusters", 2, "xi", "4.1", "'xi' is 4.1, below the cut of 4.5"),
+        ("des_source_redshifts", 2, "redshift", "#DIV/0!", "'#DIV/0!', not a number"),
         ("clusters", 2, "richness", "5", "'richness' is 5, below the cut"),
         ("clusters", 2, "richness", "", "'richness' is missing"),
         ("clusters", 2, "richness", "-99", "'richness' is -99"),
@@ -122,6 +123,7 @@ UNTIDY = {
         text.replace("\n", ",note\n", 1).replace("\n", ',"merger\n').replace(',"merger', "", 1)
     ),
     "numbered names": lambda text: text.replace("mock-", "#"),
+    "typeset minus": lambda text: re.sub(r",-(?=\d)", ",\N{MINUS SIGN}", text),
     "extra column": lambda text: text.replace("\n", ",note\n"),
 }
 

@@ -288,6 +288,7 @@ def test_a_dataset_with_every_kind_of_table_reads_back_to_the_same_bits(truth, s
         ("megacam_lenses.csv", "(\nmock.*)", r"\1\1", "duplicate cluster"),
         ("megacam_profiles.csv", "(\nmock.*)", r"\1\1", "duplicate annulus"),
         ("megacam_profiles.csv", ",all,[^,]*", ",all,0.04", "is in arcmin"),
+        ("megacam_source_redshifts.csv", "all,0.55", "al,0.55", "'al' has one row"),
         ("megacam_profiles.csv", ",all,", ",al,", "unknown sample 'al'"),
         ("megacam_source_redshifts.csv", "(?s)\nall,0.25.*", "\n", "no source of the sample lies behind"),
         ("xray_measurements.csv", r"(\nmock-\d+),[^,]*", r"\1,-99", "row 1.*'y_x' is -99"),

@@ -105,7 +105,11 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
     def named(name: str | None, key: str, key_column: str) -> Table:
         if name is None:
             raise InputError(f"{manifest_path}: the key '{key}' is missing; add it")
-        return tables(name, key_column)
+        if not len(table := tables(name, key_column)) and key != "clusters" and not manifest.mock:
+            raise InputError(
+                f"{table.source}: the table has no rows; fill it, or remove it from {manifest_path}"
+            )
+        return table
 
     cluster_table = named(manifest.clusters, "clusters", "xi")
     survey = assemble_survey(manifest, manifest_path, tables)
@@ -124,7 +128,8 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
         _require_lens_columns(dataset, cluster_table)
     if manifest.candidates:
         dataset = replace(
-            dataset, candidates=read_candidates(tables(manifest.candidates, "xi"), survey, clusters.name)
+            dataset,
+            candidates=read_candidates(named(manifest.candidates, "candidates", "xi"), survey, clusters.name),
         )
     for name, programme in manifest.pointed_lensing.items():
         lenses = named(programme.lenses, f"pointed_lensing.{name}.lenses", "bias")

@@ -130,7 +130,7 @@ class MockRecord(Schema):
 
 
 class Manifest(Schema):
-    format: Literal[1]
+    format: Annotated[int, Field(ge=1, le=1)]
     mass_definition: Annotated[str, AnyCase, AfterValidator(_mass_definition)]
     redshift_range: RedshiftRange
     xi_max: Annotated[float, Field(gt=3, le=500)] | None = None

@@ -130,6 +130,12 @@ def read_pointed(
         g_t=profile_table.numbers("g_t", within=(-20, 20)),
         g_t_error=profile_table.numbers("g_t_error", above=0, within=(1e-5, 1e6)),
     )
+    for place in np.setdiff1d(np.arange(len(programme.samples)), profiles.sample):
+        if len((sample := programme.samples[place]).redshift) == 1:
+            raise InputError(
+                f"the source sample '{sample.name}' has one row, and {profile_table.source} does not use it; "
+                "correct its name, or remove it"
+            )
     lens_table.require(
         np.isin(lenses.cluster, profiles.cluster), f"the cluster has no shear in {profile_table.source}"
     )

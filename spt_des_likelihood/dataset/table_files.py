@@ -26,7 +26,8 @@ _SEPARATORS = ",;\t| "
 _MAX_TITLE_LINES = 200
 #: Only this many rows are ever held as Python objects.
 _PIECE_ROWS = 2000
-_COMMENT = re.compile(r"#(?!\d)")  # but a cluster may be called #1
+#: But a cluster may be called #1, and a spreadsheet writes its errors like #N/A.
+_COMMENT = re.compile(r"#(?!\d|N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -35,7 +36,7 @@ def read_table(path: Path, key_column: str) -> Table:
     """Read FITS, ECSV, VOTable or delimited text, whose header is the first line with `key_column`."""
     if astropy_format := _ASTROPY_FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
         return _read_with_astropy(path, astropy_format)
-    lines = read_text(path, MAX_TABLE_BYTES).split("\n")
+    lines = read_text(path, MAX_TABLE_BYTES).replace("\N{MINUS SIGN}", "-").split("\n")
     if lines and lines[0].startswith("# %ECSV"):
         return _read_with_astropy(path, "ascii.ecsv")
     try:
