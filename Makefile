@@ -4,9 +4,12 @@ RUN = PATH="$(abspath $(ENV))/bin:$$PATH" OMP_NUM_THREADS=1
 
 .PHONY: demo test lint environment
 
-demo: environment
-	$(RUN) cosmosis ini/demo.ini
+demo: output/demo_report
 	$(RUN) spt-des summary output/demo.txt --truth mocks/demo/truth.ini
+
+output/demo_report: | environment
+	$(RUN) cosmosis ini/demo.ini
+	$(RUN) spt-des report output/demo.txt
 
 test: environment
 	$(RUN) pytest --numprocesses auto --maxprocesses 4

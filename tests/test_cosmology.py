@@ -161,3 +161,10 @@ def test_other_spellings_give_the_same_cosmology(amplitude):
         usual.universe(HaloModel(Overdensity(200)), {}).ln_mass_function,
         atol=1e-9,
     )
+
+
+def test_neutrinos_do_not_count_toward_a_halos_mass():
+    cosmology = PLAIN._replace(mnu=0.3)
+    density = 2.77536627e11 * (cosmology.ombh2 + cosmology.omch2)  # Msun / Mpc^3
+    enclosed = 4 / 3 * np.pi * density * np.exp(3 * ln_lagrangian_radii(cosmology))
+    np.testing.assert_allclose(enclosed * cosmology.h0, MASSES, rtol=1e-4)

@@ -1,6 +1,7 @@
 """The likelihood against its slow twin, and the properties that a sampler relies on."""
 
 import itertools
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,14 @@ from brute_force import BruteForce
 from conftest import DEMO, ROOT, changed
 from cosmosis.runtime import Parameter
 
-from spt_des_likelihood import ClusterLikelihood, ImpossiblePoint, InputError, draw_mock, read_dataset
+from spt_des_likelihood import (
+    ClusterLikelihood,
+    ImpossiblePoint,
+    InputError,
+    draw_mock,
+    read_dataset,
+    read_survey,
+)
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.pointed import PointedData
 
@@ -242,3 +250,20 @@ def test_a_section_is_needed_only_with_its_observable(small_mock, truth):
     sz_only = {section: truth[section] for section in ("cosmological_parameters", "sz_relation")}
     mock = draw_mock(0, values=sz_only, survey=replace(survey.without_lensing(), fields=no_cuts))
     assert ClusterLikelihood(mock.dataset)(sz_only).mass_calibration == 0
+
+
+def test_threads_change_no_bit():
+    mock = draw_mock(3, area_scale=3)
+    one, three = (ClusterLikelihood(mock.dataset, threads=count)(mock.truth) for count in (1, 3))
+    assert any(thread.name.startswith("ThreadPool") for thread in threading.enumerate())
+    assert one.expected_count == three.expected_count
+    np.testing.assert_array_equal(one.cluster_abundance, three.cluster_abundance)
+    np.testing.assert_array_equal(one.cluster_mass_calibration, three.cluster_mass_calibration)
+
+
+def test_the_next_generation_survey_is_integrated_to_convergence():
+    survey = read_survey(ROOT / "mocks/next_generation")
+    mock = draw_mock(1, survey=survey, area_scale=0.003)
+    default, finer = (ClusterLikelihood(mock.dataset, accuracy=each)(mock.truth) for each in (1, 2))
+    assert default.expected_count == pytest.approx(len(mock.true_mass), abs=4 * len(mock.true_mass) ** 0.5)
+    np.testing.assert_allclose(default.cluster_mass_calibration, finer.cluster_mass_calibration, atol=0.01)

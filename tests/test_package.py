@@ -10,6 +10,7 @@ from conftest import ROOT, cosmosis
 #: Each may import only from those after it.
 LAYERS = [
     "cli",
+    "timing",
     "validation",
     "report",
     "stages",

@@ -211,3 +211,57 @@ def test_ranks_start_with_no_cache_and_a_home_that_cannot_be_written(workspace, 
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert not list(Path(sys.modules["spt_des_likelihood"].__file__).parent.rglob("*.nbi"))
+
+
+def test_metropolis_refuses_smp_before_it_samples(workspace, folder):
+    run = cosmosis(
+        workspace,
+        "ini/demo.ini",
+        "--smp",
+        "2",
+        "-p",
+        f"DEFAULT.dataset={folder}",
+        "runtime.sampler=metropolis",
+    )
+    assert run.returncode == 1
+    assert "does not support the --smp flag" in run.stderr
+
+
+def test_ranks_that_do_not_know_of_one_another_cannot_share_a_chain(workspace, folder):
+    """As when the launcher is of another MPI than the environment's, or --mpi is left out."""
+    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT, "emcee.samples=1000000"]
+    chain, second = workspace / "output/demo.txt", []
+
+    def another_has_tried():
+        if chain.exists() and chain.stat().st_size:
+            second.append(cosmosis(workspace, *options))
+        return second
+
+    kill_once([PROGRAMS / "cosmosis", *options], another_has_tried)
+    assert second[0].returncode == 1
+    assert "in use by another run, or by ranks started without --mpi" in second[0].stderr
+
+
+THREAD_COUNTER = """
+from threadpoolctl import threadpool_info
+def execute(block):
+    block["threads", "most"] = float(max(pool["num_threads"] for pool in threadpool_info()))
+    return 0
+"""
+
+
+def test_each_rank_has_one_thread_and_colossus_writes_nothing(workspace, folder):
+    (workspace / "other.py").write_text(THREAD_COUNTER)
+    (home := workspace / "home").mkdir()
+    options = ["pipeline.modules=cosmology mass_function abundance other", "other.file=other.py"]
+    options += ["pipeline.extra_output=threads/most", "DEFAULT.mass_function=despali16", *SHORT]
+    environment = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    cache = environment.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+    run = finish(
+        on_two_ranks("ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *options),
+        env=environment | {"HOME": str(home), "XDG_CACHE_HOME": cache},
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    chain = read_chain(workspace / "output/demo.txt")
+    assert set(chain.samples[:, chain.names.index("threads--most")]) == {1}
+    assert not list(home.glob(".colossus/**/*.*"))

@@ -1,6 +1,7 @@
 """The stages inside the real CosmoSIS."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -263,6 +264,12 @@ def test_each_module_yaml_lists_what_its_stage_writes(workspace):
             "accuracy",
             *type(module.data).options,
         }
+
+
+def test_benchmark_all_prints_a_row_for_each_task():
+    rows = spt_des("benchmark-all", "evaluate", "--area-scale", 0.1).stdout.splitlines()
+    assert rows[0] == "| Task | Area x 0.1 |"
+    assert re.fullmatch(r"\| `evaluate` \| [\d.]+ s, \d+ MB \|", rows[2])
 
 
 def test_benchmark_reports_each_stage(workspace):

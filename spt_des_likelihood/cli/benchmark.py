@@ -1,34 +1,31 @@
-"""`spt-des benchmark`."""
+"""`spt-des benchmark` and `spt-des benchmark-all`."""
 
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
 
 from spt_des_likelihood.cli.options import PATH, key, key_override
-
-_RUN_COSMOSIS = "from cosmosis.main import main; raise SystemExit(main())"
+from spt_des_likelihood.errors import InputError, suggestion
 
 
 @click.command()
 @click.argument("ini", type=PATH, default="ini/lcdm.ini")
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
-@click.option("--calls", type=click.IntRange(min=2), default=2000, show_default=True)
-def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int) -> None:
+@click.option("--calls", type=click.IntRange(min=2), help="[default: as many as take 4 s]")
+@click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True)
+def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | None, threads: int) -> None:
     """Time one CosmoSIS call of INI (default ini/lcdm.ini), each stage, and the start-up.
 
     The speed-up is against the collaboration's pipeline on the real sample.
     """
-    from spt_des_likelihood.stages.benchmark import time_pipeline
     from spt_des_likelihood.stages.posterior import dataset_override
+    from spt_des_likelihood.timing.calls import time_calls
+    from spt_des_likelihood.timing.commands import time_start_up
 
-    overrides = dataset_override(dataset) | key_override(key)
-    timings = time_pipeline(ini, overrides, calls=calls)
+    overrides = dataset_override(dataset) | key_override(key) | {"DEFAULT.threads": str(threads)}
+    timings = time_calls(ini, overrides, calls=calls)
     costs = timings.stages | {
         "CosmoSIS itself": timings.call - sum(timings.stages.values()),
         "whole call": timings.call,
@@ -37,16 +34,36 @@ def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int) -> 
         click.echo(f"{name:28}{1e3 * cost:10.3f} ms")
     click.echo(f"{'reference pipeline here':28}{timings.reference_call:10.1f} s")
     click.echo(f"{'speed-up':28}{timings.reference_call / timings.call:10.0f}")
+    start_up = time_start_up(ini, overrides)
+    click.echo(f"{'start to first likelihood':28}{start_up.seconds:10.1f} s")
+    click.echo(f"{'peak memory':28}{start_up.megabytes:10.0f} MB")
 
+
+@click.command()
+@click.argument("tasks", nargs=-1)
+@click.option(
+    "--area-scale",
+    "scales",
+    type=click.FloatRange(0.1, 100),
+    multiple=True,
+    default=(0.3, 10),
+    show_default=True,
+    help="The size of the mocks, where 1 is about 1,000 clusters. Repeat it for more columns.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+def benchmark_all(tasks: tuple[str, ...], scales: tuple[float, ...], seed: int) -> None:
+    """Time every command and ini file on fresh mocks, start-up included, and print a Markdown table.
+
+    TASKS, such as fit or lcdm.ini, choose some of the rows.
+    """
+    from spt_des_likelihood.timing.suite import TASKS, Workspace
+
+    for name in tasks:
+        if name not in TASKS:
+            raise InputError(f"there is no task '{name}'; {suggestion(name, list(TASKS))}")
     with tempfile.TemporaryDirectory() as scratch:
-        overrides |= {"runtime.sampler": "test", "test.save_dir": scratch}
-        settings = [f"{name}={value}" for name, value in overrides.items()]
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", _RUN_COSMOSIS, str(ini), "-p", *settings],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        click.echo(f"{'start to first likelihood':28}{time.perf_counter() - began:10.1f} s")
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    click.echo(f"{'peak memory':28}{peak / 1e6:10.0f} MB")
+        workspaces = [Workspace(Path(scratch, str(n)), scale, seed) for n, scale in enumerate(scales)]
+        click.echo(" | ".join(["| Task", *(f"Area x {scale:g}" for scale in scales)]) + " |")
+        click.echo("|---" * (1 + len(scales)) + "|")
+        for name in tasks or TASKS:
+            click.echo(" | ".join([f"| `{name}`", *(each.measure(name) for each in workspaces)]) + " |")

@@ -56,6 +56,7 @@ for _command in (
     results.sample_variance,
     model_profile.model_profile,
     benchmark.benchmark,
+    benchmark.benchmark_all,
     emulator.train_emulator,
 ):
     main.add_command(_command)

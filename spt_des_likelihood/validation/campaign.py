@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.outputs import UNFINISHED, replaced_file
 from spt_des_likelihood.stages.posterior import read_ini, read_prior
 from spt_des_likelihood.validation.recipe import Recipe
 from spt_des_likelihood.validation.trial import TRIAL_TYPES, Trial, run_trial
@@ -46,9 +47,8 @@ def _run_and_save(recipe: Recipe, mode: str, seed: int, path: Path) -> None:
 
 
 def _write_whole(path: Path, text: str) -> None:
-    unfinished = path.with_suffix(".unfinished")
-    unfinished.write_text(text)
-    unfinished.replace(path)
+    with replaced_file(path) as draft:
+        draft.write_text(text)
 
 
 def _fingerprint(recipe: Recipe, mode: str) -> str:
@@ -71,7 +71,7 @@ def _fingerprint(recipe: Recipe, mode: str) -> str:
 def _claim(folder: Path, fingerprint: str) -> None:
     marker = folder / "fingerprint.txt"
     folder.mkdir(parents=True, exist_ok=True)
-    if all(path.suffix == ".unfinished" for path in folder.iterdir()):
+    if all(path.suffix == UNFINISHED for path in folder.iterdir()):
         _write_whole(marker, fingerprint)
     if not marker.exists() or marker.read_text() != fingerprint:
         raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
+from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.posterior import Overrides, build_pipeline
 
 #: One call of the collaboration's pipeline on the real sample took 21 s on a 2.8 GHz Xeon, which
@@ -15,10 +16,11 @@ from spt_des_likelihood.stages.posterior import Overrides, build_pipeline
 REFERENCE_IN_YARDSTICKS = 1680
 #: Points are drawn within this share of each prior's width about the starting values.
 _SPREAD = 0.1
+_SECONDS = 4
 
 
 class Timings(NamedTuple):
-    """CPU seconds on one thread."""
+    """CPU seconds, or seconds by the clock where a call has several threads."""
 
     call: float
     stages: dict[str, float]
@@ -35,26 +37,33 @@ def _yardstick() -> float:
     return float(np.median(costs))
 
 
-def time_pipeline(ini: Path, overrides: Overrides, *, calls: int) -> Timings:
+def time_calls(ini: Path, overrides: Overrides, *, calls: int | None = None) -> Timings:
     """The mean cost of a call, with every parameter changed between calls."""
     pipeline = build_pipeline(ini, overrides)
     start = pipeline.normalize_vector(pipeline.start_vector())
     low, high = np.maximum(start - _SPREAD, 0), np.minimum(start + _SPREAD, 1)
-    points = [
-        pipeline.denormalize_vector(each)
-        for each in np.random.default_rng(0).uniform(low, high, (calls, len(start)))
-    ]
-    stages = dict.fromkeys((module.name for module in pipeline.modules), 0.0)
-    with threadpool_limits(1):
-        pipeline.run_results(points[-1])
-        began = time.process_time()
+    random = np.random.default_rng(0)
+    clock = (
+        time.process_time
+        if pipeline.options.getint("DEFAULT", "threads", fallback=1) == 1
+        else time.perf_counter
+    )
+
+    def mean_cost(count: int) -> tuple[float, list[Floats]]:
+        points = list(map(pipeline.denormalize_vector, random.uniform(low, high, (count, len(start)))))
+        began = clock()
         for point in points:
             pipeline.run_results(point)
-        call = (time.process_time() - began) / calls
+        return (clock() - began) / count, points
+
+    stages = dict.fromkeys((module.name for module in pipeline.modules), 0.0)
+    with threadpool_limits(1):
+        mean_cost(1)  # compiles
+        call, points = mean_cost(calls or max(round(_SECONDS / mean_cost(3)[0]), 3))
         for point in points:
             block = pipeline.build_starting_block(point)
             for module in pipeline.modules:
-                began = time.process_time()
+                began = clock()
                 module.execute(block)
-                stages[module.name] += (time.process_time() - began) / calls
+                stages[module.name] += (clock() - began) / len(points)
         return Timings(call, stages, REFERENCE_IN_YARDSTICKS * _yardstick())

@@ -1,0 +1,90 @@
+"""Everything that a user runs and that needs no outside data, on mocks of any size."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+from spt_des_likelihood.timing.calls import time_calls
+from spt_des_likelihood.timing.commands import Cost, time_command, time_start_up
+
+
+class Command(NamedTuple):
+    line: str
+    needs: tuple[str, ...] = ("mock",)  #: the tasks that write its inputs
+
+
+class Analysis(NamedTuple):
+    ini: str
+    dataset: str = "data"
+    needs: tuple[str, ...] = ("mock",)
+
+
+_DRAW = "--seed {seed} --area-scale {scale}"
+_CHAIN = "DEFAULT.dataset=data runtime.sampler=emcee emcee.samples=100"
+
+TASKS: dict[str, Command | Analysis] = {
+    "--help": Command("spt-des --help", ()),
+    "init": Command("spt-des init another", ()),
+    "mock": Command(f"spt-des mock data {_DRAW}", ()),
+    "mock --like": Command(
+        f"spt-des mock spt_sz --like mocks/spt_sz --values mocks/spt_sz/truth.ini {_DRAW}", ()
+    ),
+    "mock --sources": Command(f"spt-des mock sources --source-radius 3 {_DRAW}", ()),
+    **{
+        f"{name}.ini": Analysis(f"ini/{name}.ini")
+        for name in ("demo", "mock", "lcdm", "wcdm", "mass_calibration")
+    },
+    "spt_sz_2019.ini": Analysis("ini/spt_sz_2019.ini", "spt_sz", ("mock --like",)),
+    "average_profiles.ini": Analysis("ini/average_profiles.ini"),
+    "average_profiles.ini on sources": Analysis("ini/average_profiles.ini", "sources", ("mock --sources",)),
+    "evaluate": Command("spt-des evaluate data data/truth.ini"),
+    "fit": Command("spt-des fit ini/lcdm.ini --dataset data"),
+    "fit --forecast": Command("spt-des fit ini/lcdm.ini --dataset data --forecast"),
+    "2,400 emcee samples": Command(f"cosmosis ini/demo.ini -p {_CHAIN}"),
+    "summary": Command("spt-des summary output/demo.txt", ("2,400 emcee samples",)),
+    "masses": Command("spt-des masses output/demo.txt masses.ecsv", ("2,400 emcee samples",)),
+    "report": Command("spt-des report output/demo.txt", ("2,400 emcee samples",)),
+    "sample-variance": Command("spt-des sample-variance data data/truth.ini sz_medium"),
+    "validate": Command("spt-des validate recipe.yaml --mocks 20", ()),
+    "mock-sky": Command(f"spt-des mock-sky sky {_DRAW}", ()),
+    "mock-halos": Command("spt-des mock-halos halos.h5 --seed {seed}", ()),
+    "calibrate shear": Command(
+        "spt-des calibrate shear sky/clusters sky/sources.yaml -o step1", ("mock-sky",)
+    ),
+    "calibrate miscentering": Command("spt-des calibrate miscentering step1 -o step2", ("calibrate shear",)),
+    "calibrate contamination": Command(
+        "spt-des calibrate contamination step2 sky/sources.yaml -o step3", ("calibrate miscentering",)
+    ),
+    "calibrate mass-bias": Command(
+        "spt-des calibrate mass-bias step3 halos.h5 sky/systematics.yaml -o step4",
+        ("calibrate contamination", "mock-halos"),
+    ),
+}
+
+
+class Workspace:
+    """A new folder, in which mocks have `scale` times the built-in area."""
+
+    def __init__(self, folder: Path, scale: float, seed: int) -> None:
+        time_command("spt-des", "init", str(folder))
+        (folder / "recipe.yaml").write_text(f"mock: {{area_scale: {scale}}}\n")
+        self._folder, self._sizes = folder, {"scale": scale, "seed": seed}
+        self._results: dict[str, str] = {}
+
+    def measure(self, name: str) -> str:
+        """A cell of the table. Each task runs once."""
+        if name not in self._results:
+            task = TASKS[name]
+            for need in task.needs:
+                self.measure(need)
+            self._results[name] = str(self._run(task) if isinstance(task, Command) else self._call(task))
+        return self._results[name]
+
+    def _run(self, command: Command) -> Cost:
+        return time_command(*command.line.format(**self._sizes).split(), folder=self._folder)
+
+    def _call(self, analysis: Analysis) -> str:
+        ini, overrides = Path(analysis.ini), {"DEFAULT.dataset": analysis.dataset}
+        with contextlib.chdir(self._folder):
+            call = time_calls(ini, overrides).call
+            return f"{1e3 * call:.3g} ms a call; starts in {time_start_up(ini, overrides)}"
