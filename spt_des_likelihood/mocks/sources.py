@@ -18,7 +18,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 #: Those of the paper. The shape noise is sigma_eff, the noise in e_t over the mean response.
 PUBLISHED_GALAXIES = MockSources(per_arcmin2=2.0, shape_noise=0.3)
 MAX_MOCK_SOURCES = 50_000_000
-#: Each is drawn evenly from this range, which is about that of DES Y3.
+#: Each is drawn evenly from its range. The mean response is that of DES Y3.
 _WEIGHTS, _RESPONSES = (10.0, 80.0), (0.45, 0.87)
 #: The shear is interpolated between this many radii, which is good to 1e-4.
 _RADII = 100
