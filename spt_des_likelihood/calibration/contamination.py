@@ -23,6 +23,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.sphere import Positions
 
 MIN_FIELD_SOURCES = 1000  # in each bin
+MAX_CLUSTERS = 50_000  # whose histograms take 7 GB
 _FAILED_CHECK = 0.001
 _ALL_BINS = ""
 
@@ -71,6 +72,10 @@ def calibrate_contamination(
     selection.leave_out(~np.isin(selection.rows, profiles.cluster if profiles else []), "no shear profile")
     selection.need(*CENTRE_COLUMNS[declared.center])
     clusters = selection.clusters
+    if len(clusters.name) > MAX_CLUSTERS:
+        raise InputError(
+            f"{start.path}: {len(clusters.name)} clusters have shear; fit a sample of up to {MAX_CLUSTERS}"
+        )
     # The members' density falls steeply, so these rings are finer than the profiles'.
     annuli = Annuli(declared.inner_radius, width=ANNULUS_WIDTH / 2)
     apertures = Apertures(centres_of(clusters, declared.center), clusters.redshift, annuli)
@@ -79,7 +84,7 @@ def calibrate_contamination(
     bin_weight = inverse_or_zero(rescale_factors(sources.redshifts, clusters.redshift)) ** 2
     _check_field(counts, bin_weight, sources)
     choices = {_ALL_BINS: bin_weight}
-    for place, number in enumerate(sources.redshifts.bins if by_bin else []):
+    for place, number in enumerate(sources.redshifts.bins if by_bin or lensing.bins_apart else []):
         choices[str(number)] = bin_weight * (np.arange(bin_weight.shape[1]) == place)
     histograms = {name: counts.histograms(weight) for name, weight in choices.items()}
     covered = np.isin(np.arange(len(clusters.name)), histograms[_ALL_BINS].lens)
@@ -120,7 +125,7 @@ def calibrate_contamination(
         notes.append("WARNING: so small a field adds noise that the errors leave out.")
 
     parts = start.own_parts | {"contamination": results[_ALL_BINS].calibration()}
-    if by_bin:
+    if len(results) > 1:
         parts["contamination_by_bin"] = {name: each.calibration() for name, each in results.items() if name}
     curves = {f"bin {name}" if name else "all bins": each.fit for name, each in results.items()}
     return CalibrationStep(

@@ -1,11 +1,12 @@
 """The dataset that a calibration step starts from, and what earlier steps left in it."""
 
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
-from spt_des_likelihood.dataset.documents import read_yaml, validated
+from spt_des_likelihood.dataset.documents import read_text, read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, DesLensingManifest, Manifest
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.dataset.table_files import read_table
@@ -29,6 +30,13 @@ class StepInput(NamedTuple):
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def heading(self) -> str:
+        """The comment lines at the top of the dataset's calibration file."""
+        name = self.manifest.des_lensing and self.manifest.des_lensing.calibration
+        lines = read_text(self.folder / name).splitlines(keepends=True) if name else []
+        return "".join(takewhile(lambda line: line.startswith("#"), lines))
 
     def lensing(self) -> tuple[DesLensingManifest, LensingSurvey]:
         if self.manifest.des_lensing is None or self.dataset.survey.des_lensing is None:

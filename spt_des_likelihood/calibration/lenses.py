@@ -50,6 +50,8 @@ class Selection:
             self.leave_out(np.isnan(getattr(self.clusters, name)), f"no '{name}'")
 
     def need_centre(self, center: str, max_masked: float) -> None:
+        if not 0 <= max_masked <= 1:
+            raise InputError(f"the largest masked fraction is {max_masked:g}; it must be from 0 to 1")
         self.need(*CENTRE_COLUMNS[center])
         if center == "sz":
             self.need("theta_core_arcmin")

@@ -27,6 +27,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 MIN_REALISATIONS, MAX_REALISATIONS = 100, 100_000
 #: Each effect's own share of the budget takes this fraction of the realisations.
 _BUDGET_SHARE = 0.2
+_SYNTHETIC = "The mass bias is from SYNTHETIC halos, not a simulation: it is for tests, not for real data."
 
 
 def calibrate_mass_bias(
@@ -101,6 +102,7 @@ def calibrate_mass_bias(
         lambda: mass_bias_figure(table, budget, _published(declared, start.path), file.attributes.synthetic),
         tables={"budget": {"redshift": file.snapshots, **budget}, "maps": central},
         parts=start.own_parts | {"mass_bias": rounded(table.model_dump())},
+        heading=f"# {_SYNTHETIC}\n" * file.attributes.synthetic,
     )
 
 
@@ -169,7 +171,5 @@ def _warnings(file: MapFile, fitted: Floats, lens_redshift: Floats) -> list[str]
             "and get the nearest's bias."
         )
     if file.attributes.synthetic:
-        notes.append(
-            "These halos are SYNTHETIC, not simulated: this table is for tests, and not for real data."
-        )
+        notes.append(_SYNTHETIC)
     return notes

@@ -44,7 +44,9 @@ def member_excess(fit: DecompositionFit) -> list[Excess]:
     stacks = []
     for group in product(range(3), range(2), range(3)):
         rows = np.all(groups == np.array(group)[:, None], axis=0)
-        if expected[rows].sum() < 10:  # too few to match the two distributions by
+        if (
+            min(expected[rows].sum(), found[rows].sum(), (total - found)[rows].sum()) < 10
+        ):  # too few to match the two distributions by
             continue
         weight, field_share = total[rows], found[rows].sum() / expected[rows].sum()
         chance = found[rows].sum() / weight.sum()
@@ -54,7 +56,8 @@ def member_excess(fit: DecompositionFit) -> list[Excess]:
                 richness=np.average(richness[rows], weights=weight),
                 radius=np.average(histograms.radius[rows], weights=weight),
                 fraction=1 - field_share,
-                error=np.sqrt(max(found[rows].sum(), 1) * (1 - chance)) / expected[rows].sum(),
+                error=np.sqrt(np.sum(histograms.variance[rows] * (behind[rows] - chance) ** 2))
+                / expected[rows].sum(),
                 model_fraction=members[rows].sum() / weight.sum(),
                 histogram=(counts[rows].sum(axis=0) - field_share * weight @ field[rows]) / weight.sum(),
                 model_histogram=members[rows].sum(axis=0) / weight.sum(),

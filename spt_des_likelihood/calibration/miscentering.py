@@ -44,6 +44,8 @@ def calibrate_miscentering(
     """Fit the offsets between the clusters' SZ and optical centres, and any in the table `xray`."""
     if not -2 <= richness_exponent <= 2:
         raise InputError(f"the richness exponent is {richness_exponent}; it must be from -2 to 2")
+    if not (max_redshift > 0 and max_offset > 0):
+        raise InputError("the largest redshift and the largest offset must be above 0")
     if pairwise and xray is None:
         raise InputError("the pairwise likelihood is for X-ray centres; give a table of them")
     start = read_input(dataset)

@@ -22,6 +22,7 @@ class Histograms(NamedTuple):
     lens: Integers
     radius: Floats
     counts: Floats  #: weighted, and scaled so that a lens's total is its effective number of sources
+    variance: Floats  #: of the counts
     field: Floats  #: P_field for each lens's mix of source bins, shape (lenses, columns)
 
 
@@ -38,8 +39,8 @@ class PhotoZCounts:
         self._lens = apertures.lens
         self._edges = np.arange(PHOTO_Z_STEP, top + PHOTO_Z_STEP, PHOTO_Z_STEP)
         bins, columns = len(catalogue.redshifts.bins), len(self._edges) + 1
-        self._counts, self._field = np.zeros((len(self._lens), bins, columns)), np.zeros((bins, columns))
-        self._squares, self._radii = np.zeros((2, len(self._lens), bins))
+        self._counts, self._squares = np.zeros((2, len(self._lens), bins, columns))
+        self._field, self._radii = np.zeros((bins, columns)), np.zeros((len(self._lens), bins))
         self._field_response = np.zeros(bins)
         self.field_sources = np.zeros(bins, dtype=np.int64)
         for sources in catalogue.chunks(shapes=False):
@@ -49,7 +50,7 @@ class PhotoZCounts:
                 pairs = pairs.select(source_bin[pairs.source] >= 0)
                 cell, paired = pairs.annulus * bins + source_bin[pairs.source], weight[pairs.source]
                 np.add.at(self._counts.reshape(-1), cell * columns + column[pairs.source], paired)
-                np.add.at(self._squares.reshape(-1), cell, paired**2)
+                np.add.at(self._squares.reshape(-1), cell * columns + column[pairs.source], paired**2)
                 np.add.at(self._radii.reshape(-1), cell, paired * pairs.radius)
             far = source_bin >= 0
             for _, near in index.near(avoided, avoided_angle):
@@ -67,8 +68,8 @@ class PhotoZCounts:
         bin_weight = bin_weight * self._field_response * inverse_or_zero(field_weight)
         factor = bin_weight[self._lens]
         counts = np.einsum("ab,abz->az", factor, self._counts)
-        total, squares = counts.sum(axis=1), (factor**2 * self._squares).sum(axis=1)
-        scale = np.bincount(self._lens, total) * inverse_or_zero(np.bincount(self._lens, squares))
+        total, squares = counts.sum(axis=1), np.einsum("ab,abz->az", factor**2, self._squares)
+        scale = np.bincount(self._lens, total) * inverse_or_zero(np.bincount(self._lens, squares.sum(axis=1)))
         # Half a source in each column, or one stray photo-z could only be explained as a member.
         field = bin_weight @ (self._field + 0.5 * (field_weight / np.maximum(self.field_sources, 1))[:, None])
         filled = total > 0
@@ -77,5 +78,6 @@ class PhotoZCounts:
             self._lens[filled],
             (factor * self._radii).sum(axis=1)[filled] / total[filled],
             (counts * scale[self._lens, None])[filled],
+            (squares * scale[self._lens, None] ** 2)[filled],
             field * inverse_or_zero(field.sum(axis=1, keepdims=True)),
         )

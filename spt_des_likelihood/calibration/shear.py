@@ -36,6 +36,8 @@ def calibrate_shear(
 
     With `shape_noise`, an annulus's error is that over the root of its number of sources, as in B.
     """
+    if shape_noise is not None and not 0 < shape_noise <= 5:
+        raise InputError(f"the shape noise is {shape_noise:g}; give that of one source, such as 0.375")
     start, sources = read_input(dataset), SourceCatalogue(catalogue)
     lensing = _new_lensing(start, center, inner_radius)
     annuli, bins = Annuli(lensing.inner_radius), sources.redshifts.bins

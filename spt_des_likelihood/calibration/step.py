@@ -44,6 +44,8 @@ class CalibrationStep:
     lensing_tables: dict[str, Columns] = field(default_factory=dict)
     #: Saved as calibration/NAME_KEY.yaml.
     documents: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Comment lines to head the calibration file, in place of those that it has.
+    heading: str | None = None
 
     def __str__(self) -> str:
         width = max(map(len, self.estimates))
@@ -61,6 +63,11 @@ class CalibrationStep:
             written = read_input(folder)
         return self._still_to_do(written)
 
+    @property
+    def _dropped(self) -> set[str]:
+        """The parts of the calibration that no longer apply."""
+        return self.start.own_parts.keys() - self.parts.keys()
+
     def _write_dataset(self, folder: Path) -> None:
         manifest = self.start.manifest.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         kept = manifest.pop("des_lensing", {})
@@ -70,15 +77,15 @@ class CalibrationStep:
         if lensing := self.lensing or _copy_named_files(kept, self.start.folder, folder, ours):
             manifest["des_lensing"] = lensing | ({"calibration": CALIBRATION_FILE} if self.parts else {})
             if self.parts:
-                _write_yaml(folder / CALIBRATION_FILE, self.parts)
+                heading = self.start.heading if self.heading is None else self.heading
+                _write_yaml(folder / CALIBRATION_FILE, self.parts, heading * (not self._dropped))
         for name, columns in self.lensing_tables.items():
             write_table(folder / name, columns)
         _write_yaml(folder / FILE_NAME, manifest)
 
     def _write_records(self, records: Path) -> None:
         records.mkdir(exist_ok=True)
-        dropped = self.start.own_parts.keys() - self.parts.keys()
-        for step in set(STEPS) - {self.name} - dropped:
+        for step in set(STEPS) - {self.name} - self._dropped:
             for earlier in (self.start.folder / RECORDS).glob(f"{step}[._]*"):
                 shutil.copyfile(earlier, records / earlier.name)
         (records / f"{self.name}.txt").write_text(f"{self}\n", encoding="utf-8")
@@ -116,8 +123,8 @@ def _copy_named_files(entry: Any, source: Path, target: Path, reserved: Collecti
     return name
 
 
-def _write_yaml(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(yaml.safe_dump(content, sort_keys=False, default_flow_style=None), encoding="utf-8")
+def _write_yaml(path: Path, content: dict[str, Any], heading: str = "") -> None:
+    path.write_text(heading + yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
 
 
 def rounded(values: Any) -> Any:

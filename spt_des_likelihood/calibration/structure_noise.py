@@ -20,7 +20,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 MULTIPOLES = np.geomspace(1, 1e6, 3000)
 _REDSHIFT_STEP = 0.02
 _REDSHIFTS = np.arange(_REDSHIFT_STEP / 2, 3, _REDSHIFT_STEP)
-_SCALAR_AMPLITUDE = 2e-9  # sigma_8 = 0.81 in the fiducial cosmology
+_SCALAR_AMPLITUDE = 2e-9  # sigma_8 = 0.83 in the fiducial cosmology
 
 
 @cache

@@ -14,11 +14,10 @@ from spt_des_likelihood.outputs import new_folder
 if TYPE_CHECKING:
     from spt_des_likelihood.calibration.step import CalibrationStep
 
-_POSITIVE = click.FloatRange(min=0, max=1e6, min_open=True)
 _seed = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 _max_masked = click.option(
     "--max-masked",
-    type=click.FloatRange(0, 1),
+    type=float,
     help="Leave out optical centres with a larger masked_fraction.  [default: 1/3]",
 )
 
@@ -62,11 +61,9 @@ def _run(
 @click.argument("dataset", type=PATH)
 @click.argument("catalogue", type=PATH)
 @click.option("--center", type=choice("optical", "sz"), help="[default: the dataset's, or optical]")
-@click.option("--inner-radius", type=_POSITIVE, help="In Mpc/h.  [default: the dataset's, or 0.5]")
+@click.option("--inner-radius", type=float, help="In Mpc/h.  [default: the dataset's, or 0.5]")
 @_max_masked
-@click.option(
-    "--shape-noise", type=_POSITIVE, help="Give each annulus this error over the root of its sources."
-)
+@click.option("--shape-noise", type=float, help="Give each annulus this error over the root of its sources.")
 def shear(**options: Any) -> None:
     """Shear profiles, from the source catalogue that the YAML file CATALOGUE describes."""
     from spt_des_likelihood.calibration.shear import calibrate_shear
@@ -83,10 +80,8 @@ def shear(**options: Any) -> None:
 @click.option(
     "--richness-exponent", type=float, help="The widths scale with richness to this power.  [default: 0]"
 )
-@click.option("--max-redshift", type=_POSITIVE, help="Fit the clusters below it.  [default: 0.95]")
-@click.option(
-    "--max-offset", type=_POSITIVE, help="Leave out false matches, farther apart than this in Mpc/h."
-)
+@click.option("--max-redshift", type=float, help="Fit the clusters below it.  [default: 0.95]")
+@click.option("--max-offset", type=float, help="Leave out false matches, farther apart than this in Mpc/h.")
 @_max_masked
 @_seed
 def miscentering(**options: Any) -> None:

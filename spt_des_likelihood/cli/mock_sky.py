@@ -19,22 +19,14 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @click.command()
 @click.argument("destination", type=PATH)
 @_seed
-@click.option("--values", type=PATH, help="As for `mock`, like the next three.")
-@click.option("--like", type=PATH)
-@click.option("--area-scale", type=float, default=1.0)
-@click.option("--shape-noise-scale", type=float, default=1.0)
+@click.option("--values", type=PATH, help="A values file with the truth.")
+@click.option("--like", type=PATH, help="A dataset whose footprint, n(z) and contamination to use.")
+@click.option("--area-scale", type=float, default=1.0, help="Multiplies the number of clusters.")
+@click.option("--shape-noise-scale", type=float, default=1.0, help="Multiplies the ellipticity noise.")
 @click.option("--source-density", type=float, help="Per arcmin^2, in each bin.  [default: 1.5]")
 @click.option("--field-sources", type=int, help="Sources of blank sky.  [default: as many as near clusters]")
 @click.option("--members-by-bin", is_flag=True, help="Give each source bin its own member contamination.")
-def mock_sky(
-    destination: Path,
-    seed: int,
-    values: Path | None,
-    like: Path | None,
-    area_scale: float,
-    shape_noise_scale: float,
-    **options: Any,
-) -> None:
+def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any) -> None:
     """Draw clusters and a source catalogue on the sky, for `calibrate` to measure."""
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.dataset.values import read_values
@@ -43,7 +35,7 @@ def mock_sky(
     from spt_des_likelihood.mocks.sky_files import write_mock_sky
 
     truth, survey = read_values(values) if values else None, read_survey(like) if like else None
-    scales: dict[str, Any] = {"area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
+    scales = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale")}
     with blaming(values or destination):
         drawn = draw_mock(seed, values=truth, survey=survey, **scales)
     count = write_mock_sky(drawn, destination, **_given(options))
