@@ -61,7 +61,9 @@ class ProfileReport:
         self.size = sum(len(each.value) for each in self.stacks)
         self.p_value = float(stats.chi2.sf(self.chi_squared, self.size))
         together = np.zeros_like(calibration.stacks.stack)
-        (self.overall,) = self._checks(self._to_outskirts(), together, ["all clusters"], _OVERALL_RADIAL_BINS)
+        (self.overall,) = self._checks(
+            self._to_outskirts(), together, ["all clusters"], _OVERALL_RADIAL_BINS, to_outskirts=True
+        )
         self.signal_to_noise = float(np.linalg.norm(self.overall.model[0] / self.overall.error))
 
     def _weighting(self, annuli: Annuli, *, rescaled: bool = True) -> Weighting:
@@ -69,10 +71,20 @@ class ProfileReport:
         return annuli.weighting(annuli.model.geometry(background), masses.mean if rescaled else None)
 
     def _checks(
-        self, annuli: Annuli, stack: Integers, titles: list[str], radial_bins: int
+        self,
+        annuli: Annuli,
+        stack: Integers,
+        titles: list[str],
+        radial_bins: int,
+        *,
+        to_outskirts: bool = False,
     ) -> list[StackCheck]:
         table = self._likelihood.calibration.table
-        stacks = FixedStacks(annuli, stack, self._weighting(annuli), table, radial_bins=radial_bins)
+        weighting = self._weighting(annuli)
+        # Out to large radii nearly all the weight is far out, so the bins are laid by its density instead.
+        density = weighting.weight * np.exp(-2 * weighting.ln_radius) if to_outskirts else weighting.weight
+        rings = Rings.spanning(weighting.ln_radius, density, stack[annuli.lens], radial_bins)
+        stacks = FixedStacks(annuli, stack, weighting, table, rings=rings)
         fits, (radius, value, error) = [stacks(*state) for state in self._states], stacks.profiles
         model = value - np.array([fit.pulls for fit in fits]) * error
         return [

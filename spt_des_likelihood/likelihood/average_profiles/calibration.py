@@ -10,7 +10,7 @@ from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.average_profiles.binning import read_binning
-from spt_des_likelihood.likelihood.average_profiles.estimator import Annuli
+from spt_des_likelihood.likelihood.average_profiles.estimator import Annuli, Rings
 from spt_des_likelihood.likelihood.average_profiles.lensing_masses import (
     LensingMasses,
     UnseenLensingMass,
@@ -70,8 +70,9 @@ class AverageProfileCalibration:
         weighting = annuli.weighting(
             annuli.model.geometry(background(FIDUCIAL)), reference_masses(dataset, lenses)
         )
+        rings = Rings.spanning(weighting.ln_radius, weighting.weight, stack[annuli.lens], options.radial_bins)
         self.stacks = (FixedStacks if options.stacking == "fixed" else PublishedStacks)(
-            annuli, stack, weighting, self.table, radial_bins=options.radial_bins, accuracy=settings.accuracy
+            annuli, stack, weighting, self.table, rings=rings, accuracy=settings.accuracy
         )
         self._ln_normalisation = -LN_SQRT_2PI * np.isfinite(self.stacks.profiles.value).sum(axis=1)
 

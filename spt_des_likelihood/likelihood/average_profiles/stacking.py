@@ -23,7 +23,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
 class Stacks(ABC):
-    """The lenses of `annuli`, each in its `stack`, in radial bins laid out for the given `weighting`."""
+    """The lenses of `annuli`, each in its `stack`, and the radial bins of each stack."""
 
     def __init__(
         self,
@@ -32,12 +32,11 @@ class Stacks(ABC):
         weighting: Weighting,
         table: ProfileGrid | None,
         *,
-        radial_bins: int,
+        rings: Rings,
         accuracy: float = 1.0,
     ) -> None:
-        self.annuli, self.stack, self._table = annuli, stack, table
-        self.rings = Rings.spanning(weighting.ln_radius, weighting.weight, stack[annuli.lens], radial_bins)
-        #: As measured with that weighting.
+        self.annuli, self.stack, self.rings, self._table = annuli, stack, rings, table
+        #: As measured with the given `weighting`.
         self.profiles = annuli.average(weighting, stack, self.rings)
         self._prepare(weighting, accuracy)
 
