@@ -61,6 +61,21 @@ def test_a_peak_at_a_bound_gets_the_errors_of_the_cut_posterior():
     np.testing.assert_allclose([result.mean, result.errors], on_a_grid(posterior), rtol=0.02)
 
 
+def test_a_fit_reaches_a_corner_that_is_itself_impossible():
+    class Cornered(Regression):
+        def __call__(self, vector):
+            point = super().__call__(vector)
+            return point._replace(ln_likelihood=-np.inf) if vector[:2].min() > 1 - 1e-7 else point
+
+    posterior = Cornered(
+        lambda vector: np.tile(vector, len(DESIGN))[: len(DESIGN)], [3, 3, 0], [0, 0, -5], [1, 1, 5]
+    )
+    result = fit(posterior)
+    assert result.converged
+    assert result.at_bound.tolist() == [True, True, False]
+    assert result.peak[2] == pytest.approx(posterior.data[2::3].mean(), abs=0.01)
+
+
 def test_a_parameter_with_no_effect_keeps_the_width_of_its_prior():
     result = fit(Regression(lambda vector: DESIGN[:, 0] * vector[0], [1, 0], [-5, 0], [9, 3]))
     assert result.errors[1] == pytest.approx(3 / np.sqrt(12), rel=0.01)

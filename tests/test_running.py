@@ -239,7 +239,7 @@ def test_ranks_that_do_not_know_of_one_another_cannot_share_a_chain(workspace, f
 
     kill_once([PROGRAMS / "cosmosis", *options], another_has_tried)
     assert second[0].returncode == 1
-    assert "in use by another run, or by ranks started without --mpi" in second[0].stderr
+    assert "in use by another run, or by ranks started without --mpi" in second[0].stdout
 
 
 THREAD_COUNTER = """

@@ -1,6 +1,5 @@
 """The peak of a posterior, and its Laplace approximation within the prior's bounds."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,9 @@ from spt_des_likelihood.analysis.derivatives import Slopes, observed_precision, 
 from spt_des_likelihood.analysis.posterior import Point, Posterior
 from spt_des_likelihood.numerics.arrays import Floats, Mask
 
-_MAX_STEPS = 100
+_MAX_CURVATURES = 12
+#: A climb stays this share of each range from its ends: the corners of three correlations are impossible.
+_MARGIN = 1e-4
 #: The precision of a normal that is as wide as a flat prior, times that prior's width squared.
 _FLAT_PRIOR_PRECISION = 12.0
 
@@ -45,8 +46,7 @@ class Fit(NamedTuple):
 def fit(posterior: Posterior) -> Fit:
     """Climb by Fisher scoring, which is cheap, then finish with the observed curvature."""
     rough = fisher_fit(posterior, posterior.start)
-    precision = observed_precision(posterior, rough.peak, rough.covariance)
-    peak, _, converged = _climb(posterior, rough.peak, lambda _: precision, tolerance=1e-4)
+    peak, converged = _finish(posterior, rough)
     # Away from bounds the mean is the peak. Near them, the curvature at the mean describes the bulk better.
     result = rough
     for _ in range(2):
@@ -54,6 +54,17 @@ def fit(posterior: Posterior) -> Fit:
         precision = observed_precision(posterior, centre, result.covariance)
         result = _laplace(posterior, peak, slopes(posterior, centre), precision, converged, centre)
     return result
+
+
+def _finish(posterior: Posterior, rough: Fit) -> tuple[Floats, bool]:
+    """Newton's method. Weak data leave long, curved ridges, so the curvature is renewed now and then."""
+    peak = rough.peak
+    for _ in range(_MAX_CURVATURES):
+        precision = observed_precision(posterior, peak, rough.covariance)
+        peak, _, converged = _climb(posterior, peak, precision, tolerance=1e-4, steps=15)
+        if converged:
+            break
+    return peak, converged
 
 
 def _within_bulk(posterior: Posterior, peak: Floats, mean: Floats, *, depth: float) -> Floats:
@@ -69,7 +80,7 @@ def _within_bulk(posterior: Posterior, peak: Floats, mean: Floats, *, depth: flo
 
 def fisher_fit(posterior: Posterior, start: Floats) -> Fit:
     """The peak to about a fifth of a standard deviation, with errors from the Fisher matrix."""
-    peak, last, converged = _climb(posterior, start, _expected_precision, tolerance=0.02)
+    peak, last, converged = _climb(posterior, start, None, tolerance=0.02, steps=100)
     return _laplace(posterior, peak, last, _expected_precision(last), converged)
 
 
@@ -85,18 +96,19 @@ def _expected_precision(found: Slopes) -> Floats:
 
 
 def _climb(
-    posterior: Posterior, start: Floats, precision_at: Callable[[Slopes], Floats], *, tolerance: float
+    posterior: Posterior, start: Floats, curvature: Floats | None, *, tolerance: float, steps: int
 ) -> tuple[Floats, Slopes, bool]:
-    """Damped Newton steps within the bounds, until one promises less than `tolerance` in ln P."""
+    """Damped Newton steps within the bounds, until one promises less than `tolerance` in ln P.
+
+    Without `curvature`, each step uses the Fisher matrix.
+    """
     width = posterior.high - posterior.low
     vector, height, damping = start, possible(posterior, start).ln_posterior, 1.0
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         found = slopes(posterior, vector)
-        gradient, precision = (
-            (found.likelihood + found.prior) * width,
-            precision_at(found) * np.outer(width, width),
-        )
-        bounds = (posterior.low - vector) / width, (posterior.high - vector) / width
+        precision = _expected_precision(found) if curvature is None else curvature
+        gradient, precision, bounds = _in_prior_widths(posterior, vector, found, precision)
+        bounds = np.minimum(bounds[0] + _MARGIN, 0), np.maximum(bounds[1] - _MARGIN, 0)
         step = _bounded_step(gradient, precision, bounds, 1.0)
         if gradient @ step - step @ precision @ step / 2 < tolerance:
             return vector, found, True
@@ -109,6 +121,15 @@ def _climb(
                 return vector, found, False
         vector, height, damping = trial, trial_height, max(damping / 8, 1.0)
     return vector, found, False
+
+
+def _in_prior_widths(
+    posterior: Posterior, centre: Floats, found: Slopes, precision: Floats
+) -> tuple[Floats, Floats, tuple[Floats, Floats]]:
+    """The gradient, precision and bounds about `centre`, with each parameter's range as its unit."""
+    width = posterior.high - posterior.low
+    bounds = (posterior.low - centre) / width, (posterior.high - centre) / width
+    return (found.likelihood + found.prior) * width, precision * np.outer(width, width), bounds
 
 
 def _bounded_step(
@@ -129,13 +150,16 @@ def _laplace(
     """`found` and `precision` are taken at `centre`, which is the peak unless given."""
     centre = peak if centre is None else centre
     width = posterior.high - posterior.low
-    bounds = (posterior.low - centre) / width, (posterior.high - centre) / width
-    shift, covariance = truncated_moments(
-        (found.likelihood + found.prior) * width, precision * np.outer(width, width), *bounds
-    )
+    gradient, precision, bounds = _in_prior_widths(posterior, centre, found, precision)
+    shift, covariance = truncated_moments(gradient, precision, *bounds)
     covariance *= np.outer(width, width)
     derived_errors = np.sqrt(np.einsum("pd,pq,qd->d", found.derived, covariance, found.derived))
-    at_bound = np.minimum(peak - posterior.low, posterior.high - peak) < 1e-6 * width
+    at_bound = np.minimum(peak - posterior.low, posterior.high - peak) < 2 * _MARGIN * width
+    on_bounds = np.where(
+        at_bound, np.where(peak - posterior.low < width / 2, posterior.low, posterior.high), peak
+    )
+    if posterior(on_bounds).ln_posterior > posterior(peak).ln_posterior:
+        peak = on_bounds
     return Fit(
         peak, at_bound, centre + shift * width, covariance, posterior(peak).derived, derived_errors, converged
     )

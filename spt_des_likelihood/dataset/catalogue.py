@@ -11,7 +11,7 @@ from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.candidates import NO_CANDIDATES, Candidates, read_candidates
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import PointedData, read_pointed
-from spt_des_likelihood.dataset.profiles import ShearProfiles as ShearProfiles
+from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.sources import Sources, read_sources, reduce_sources
 from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import Table, TableSource

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
-from spt_des_likelihood.dataset.catalogue import Clusters, ShearProfiles
+from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.manifest import MockSources
+from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.model.des_shear import DesShearModel
 from spt_des_likelihood.model.source_bins import Annuli, rescale_factors

@@ -67,7 +67,9 @@ class Workspace:
 
     def __init__(self, folder: Path, scale: float, seed: int) -> None:
         time_command("spt-des", "init", str(folder))
-        (folder / "recipe.yaml").write_text(f"mock: {{area_scale: {scale}}}\n")
+        (folder / "recipe.yaml").write_text(
+            f"mock: {{area_scale: {scale}}}\nanalysis: {{ini: ini/mock.ini}}\n"
+        )
         self._folder, self._sizes = folder, {"scale": scale, "seed": seed}
         self._results: dict[str, str] = {}
 
