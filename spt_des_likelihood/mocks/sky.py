@@ -64,7 +64,7 @@ class Sky:
         declared, lensing = survey.manifest.des_lensing, survey.des_lensing
         if declared is None or lensing is None or survey.manifest.mass_definition != "200c":
             raise InputError("a mock sky needs a survey with 'des_lensing' and 'mass_definition: 200c'")
-        self._mock, self._options, self._generator, self.lensing = mock, options, generator, lensing
+        self._mock, self._generator, self.lensing = mock, generator, lensing
         self._members = [lensing.calibration.contamination] * len(lensing.sources.bins)
         if options.members_by_bin:
             by_bin = lensing.calibration.contamination_by_bin or {}
