@@ -28,7 +28,8 @@ NAMES = (
 _PRIORS = [(0.03, 0.2), (0.0, 0.5), (0.1, 0.1), (0.0, 0.2), (0.5, 0.5), (0.7, 1.0), (0.0, 1.7), (-3.5, 1.5)]
 _AMPLITUDE_PRIOR = (0.0, 3.0)
 #: The vector holds the logit of ln(correlation length) in this range, where its prior is nearly flat.
-_LENGTH_RANGE = (0.04, 0.5)
+#: At greater lengths, B Eq. 26 has a narrow spike at equal amplitudes, which would trap a weak signal's fit.
+_LENGTH_RANGE = (0.04, 0.12)
 _FIRST_NODE, _NODE_STEP = 0.2, 0.08  # B Eq. 21
 _STEP = 1e-6
 _SAMPLE_PAIRS = 500
