@@ -72,7 +72,7 @@ def with_two_samples(dataset, **lens_columns):
 
 
 @pytest.mark.parametrize(
-    ("shape_noise_scale", "structure_noise"), [(1, 8e13), (1, 0), (0.25, 2e13), (3, 2e14)]
+    ("shape_noise_scale", "structure_noise"), [(1, 8e13), (1, 0), (0.25, 2e13), (0.1, 8e13), (3, 2e14)]
 )
 def test_hst_matches_the_twin(truth, shape_noise_scale, structure_noise):
     dataset = draw_mock(1, area_scale=0.4, shape_noise_scale=shape_noise_scale).dataset

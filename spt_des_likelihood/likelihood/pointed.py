@@ -55,6 +55,7 @@ class _Lenses(NamedTuple):
     steps: Floats
     ceiling: Floats
     ln_normalisation: Floats
+    rounds: Integers  #: of the search for the peak in `_with_structure_noise`; a sharper curve takes more
     mass: Floats  #: M_WL / PIVOT_MASS, shape (lenses, nodes)
     ln_m200c: Floats  #: the same shape
     concentration: Floats
@@ -90,6 +91,7 @@ class PointedLikelihood:
                 model.steps,
                 ceiling,
                 -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
+                2 + 2 * np.ceil(np.log2(np.maximum(self.signal_to_noise / 8, 1))).astype(np.int64),
                 *(table.T.copy() for table in (np.exp(ln_mass), *model.halos(ln_mass))),
             )
         )
@@ -124,11 +126,11 @@ def _chi_squared(
 
 
 @formula
-def _with_structure_noise(mass: Real, noise: float, curve: Floats, rule: Floats) -> Real:
+def _with_structure_noise(mass: Real, noise: float, curve: Floats, rounds: int, rule: Floats) -> Real:
     """ln of the mean likelihood over positive masses that are normal about `mass`, with width `noise`."""
     # The nodes follow a normal approximation to the integrand, from a parabola through the curve.
     centre, width = mass, in_every_lane(noise)
-    for _ in range(2):
+    for _ in range(rounds):
         probe = np.maximum(centre, 1.5 * width)
         below, middle, above = (
             ln_shear_likelihood(np.log(probe - width), curve),
@@ -184,6 +186,8 @@ def _curves(
         _write_curve(data.ceiling[lens], to_curve, at_nodes, curves[lens])
         width = max(noise[lens] / PIVOT_MASS, _LEAST_NOISE)
         for nodes in range(len(ln_likelihood)):
-            ln_likelihood[nodes] = _with_structure_noise(mass[lens, nodes], width, curves[lens], rule)
+            ln_likelihood[nodes] = _with_structure_noise(
+                mass[lens, nodes], width, curves[lens], data.rounds[lens], rule
+            )
         _write_curve(data.ceiling[lens], to_curve, at_nodes, curves[lens])
     return curves.T.copy()
