@@ -73,8 +73,26 @@ def test_the_annuli_hold_every_source_in_range_once(mock):
     for place in range(3):
         own = inside & (sources.bin == place)
         weight, e_t = sources.weight[own].astype(float), sources.e_t[own]
-        assert profiles.weight[:, place].sum() == pytest.approx(weight @ sources.response[own])
+        every = sources.bin == place
+        response = np.average(sources.response[every], weights=sources.weight[every].astype(float))
+        assert profiles.weight[:, place].sum() == pytest.approx(weight.sum() * response)
         assert profiles.weight[:, place] @ profiles.g_t == pytest.approx(weight @ e_t)
+
+
+def test_noise_in_each_galaxys_response_changes_no_annulus(mock, folder):
+    def noisy(table):
+        table["response"] += np.random.default_rng(0).standard_normal(len(table))
+        return table
+
+    found = edit(folder, noisy).des_profiles
+    np.testing.assert_allclose(found.g_t, mock.dataset.des_profiles.g_t, rtol=0.05, atol=1e-6)
+
+
+def test_the_published_bins_do_not_stand_in_for_a_users_own_contamination(mock, folder):
+    own = {"contamination": mock.dataset.survey.des_lensing.calibration.contamination.model_dump(mode="json")}
+    (folder / "own.yaml").write_text(yaml.safe_dump(own))
+    with pytest.raises(InputError, match="give 'contamination_by_bin'"):
+        edit(folder, calibration="own.yaml")
 
 
 def test_the_shape_noise_is_measured_without_the_signal_or_else_given(tmp_path):
@@ -121,6 +139,8 @@ def test_the_cluster_by_cluster_likelihood_takes_sources_too(mock, truth):
         (with_cell("bin", 1), {}, "row 5 .*'bin' is none of 2, 3, 4"),
         (with_cell("cluster", "nobody"), {}, "row 5 .*unknown cluster 'nobody'"),
         (with_cell("e_t", -99), {}, "row 5 .*'e_t' is -99"),
+        (with_cell("e_t", -0.1, slice(0, None, 2)), {}, "the mean of 'e_t' is negative"),
+        (with_cell("response", 0.01, slice(None)), {}, "is it a response"),
         (with_cell("weight", np.nan), {}, "row 5 .*'weight' is missing"),
         (with_cell("theta_arcmin", 0.05, slice(None)), {}, "is 'theta_arcmin' in arcmin"),
         (with_cell("theta_arcmin", 300, slice(None)), {}, "is 'theta_arcmin' in arcmin"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import yaml
 from conftest import spt_des
+from scipy import stats
 
 from spt_des_likelihood import InputError, calibrate_shear, read_dataset, read_survey
 from spt_des_likelihood.calibration import pairs
@@ -182,16 +183,35 @@ def test_other_formats_units_and_conventions_give_the_same_profiles(clusters, de
     assert profiles(clusters, describe(average_response=True))["g_t"] == pytest.approx(expected, rel=0.2)
 
 
+@pytest.mark.parametrize("flipped", [[], ["e_2"], ["e_1", "e_2"]])
+def test_the_selection_response_is_the_same_in_a_mirrored_catalogue(clusters, describe, galaxies, flipped):
+    """Each image drops the sources that its shear carries past a cut, which gives a negative response."""
+    images = {}
+    for name in ("e_1", "e_2"):
+        for sign, step in (("p", 0.01), ("m", -0.01)):
+            own = galaxies[name] * (-1) ** (name in flipped)
+            images[name + sign] = np.where(np.abs(own + step) < 0.4, galaxies["bin"], 0)
+    mirrored = {name: -galaxies[name] for name in flipped}
+    keys = {f"flip_{name}": True for name in flipped} | {"columns": {"sheared_bins": list(images)}}
+    step = calibrate_shear(clusters, describe(replaced=images | mirrored, selection_response=None, **keys))
+    cut = 0.4 * np.sqrt(galaxies["weight"])
+    expected = -np.sum(galaxies["weight"] * 2 * cut * stats.norm.pdf(cut)) / np.sum(
+        galaxies["weight"] * (2 * stats.norm.cdf(cut) - 1)
+    )
+    assert step.estimates["selection_response"].value == pytest.approx(expected, rel=0.25)
+
+
 @pytest.mark.parametrize(
     ("column", "change", "message"),
     [
         ("e_2", lambda e: -e, "set 'flip_e_2: true'"),
-        ("e_1", lambda e: 100 * e, r"row \d+: 'e_1' is .* must be from -10 to 10"),
+        ("e_1", lambda e: 100 * e, r"row \d+: 'e_1' is .* must be from -8 to 8"),
         ("ra", np.radians, "state 'angle_unit'"),
         ("dec", lambda dec: dec + 90, "'dec' is .* must be from -90 to 90 deg"),
         ("ra", lambda ra: astropy.table.Column(ra, unit="Mpc"), "must be convertible to deg"),
         ("weight", lambda w: w * np.nan, "'weight' is nan"),
         ("bin", lambda number: number - 1, "set 'first_bin'"),
+        ("response", lambda r: np.where(np.arange(len(r)) % 1000, r, 99), "'response' is a sentinel"),
         ("bin", lambda number: number / 3, "not a bin's number"),
         ("response", lambda r: 100 * r, "is it a response"),
     ],
@@ -205,6 +225,8 @@ def test_a_wrong_description_is_named_and_nothing_is_written(clusters, describe,
     for keys, message in (
         ({"columns": {"weight": "wieght"}}, "no column 'wieght'; did you mean 'weight'"),
         ({"selection_response": None}, "give either 'selection_response'"),
+        ({"columns": {"e_2": "E_1"}}, "names 'e_1' twice"),
+        ({"bins": [3, 4], "first_bin": -1}, "set 'first_bin'"),
         ({"bins": [1, 2]}, "no n(z) for bin 1"),
     ):
         run = spt_des("calibrate", "shear", clusters, describe(**keys), "-o", tmp_path / "out")

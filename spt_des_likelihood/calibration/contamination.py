@@ -44,7 +44,7 @@ class _Result(NamedTuple):
 
     def check(self) -> str:
         if not self.excess:
-            return "too few sources lie far behind the clusters for the model-free check"
+            return "WARNING: too few sources lie far behind the clusters for the model-free check"
         chi2 = sum(((each.fraction - each.model_fraction) / each.error) ** 2 for each in self.excess)
         probability = stats.chi2.sf(chi2, len(self.excess))
         verdict = "; WARNING: they disagree, so see the figure" * bool(probability < _FAILED_CHECK)
@@ -125,6 +125,7 @@ def calibrate_contamination(
         notes.append("WARNING: so small a field adds noise that the errors leave out.")
 
     parts = start.own_parts | {"contamination": results[_ALL_BINS].calibration()}
+    parts.pop("contamination_by_bin", None)
     if len(results) > 1:
         parts["contamination_by_bin"] = {name: each.calibration() for name, each in results.items() if name}
     curves = {f"bin {name}" if name else "all bins": each.fit for name, each in results.items()}

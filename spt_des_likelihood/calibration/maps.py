@@ -12,6 +12,7 @@ from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
 from spt_des_likelihood.dataset.chunks import read_chunks
 from spt_des_likelihood.dataset.documents import AnyCase, Schema, validated
+from spt_des_likelihood.dataset.table import column_key
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.mass_maps import MassMap
 from spt_des_likelihood.numerics.arrays import Integers
@@ -37,8 +38,9 @@ class MapFile:
             raise InputError(f"{path}: {'not an HDF5 file' if path.is_file() else 'there is no such file'}")
         with h5py.File(path) as file:
             shape: tuple[int, ...] = getattr(file.get("surface_density"), "shape", ())
-            given = {key: _plain(file.attrs[key]) for key in _Attributes.model_fields if key in file.attrs}
-            columns = ["mass", "redshift", "pixel_size", *["halo"] * ("halo" in file)]
+            stated = {column_key(key): _plain(value) for key, value in file.attrs.items()}
+            given = {key: stated[key] for key in _Attributes.model_fields if key in stated}
+            columns = ["mass", "redshift", "pixel_size", *["halo"] * ("halo" in map(column_key, file))]
         if len(shape) != 3 or shape[1] != shape[2] or not 0 < shape[0] <= MAX_MAPS or shape[1] > MAX_PIXELS:
             raise InputError(
                 f"{path}: 'surface_density' must have shape (maps, n, n), with 1 to {MAX_MAPS} maps and "

@@ -25,6 +25,7 @@ from spt_des_likelihood.model.source_bins import inverse_or_zero
 from spt_des_likelihood.numerics.arrays import Floats
 
 MIN_REALISATIONS, MAX_REALISATIONS = 100, 100_000
+_IMPLAUSIBLE_LN_BIAS = 0.25
 #: Each effect's own share of the budget takes this fraction of the realisations.
 _BUDGET_SHARE = 0.2
 _SYNTHETIC = "The mass bias is from SYNTHETIC halos, not a simulation: it is for tests, not for real data."
@@ -86,8 +87,9 @@ def calibrate_mass_bias(
         f"{'The error on ln_bias':20}" + "".join(f"{label:>10}" for label in labels),
         *(f"  {name:18}" + "".join(f"{error:10.4f}" for error in errors) for name, errors in budget.items()),
         f"Fitted {len(file.mass)} maps of {file.halo.max() + 1} halos, in {realisations} realisations.",
+        f"The maps were taken to have omega_m = {file.attributes.omega_m:g}.",
         *uncertain.notes,
-        *_warnings(file, experiment.fitted_share, start.dataset.clusters.redshift[profiles.cluster]),
+        *_warnings(file, table, experiment.fitted_share, start.dataset.clusters.redshift[profiles.cluster]),
     ]
     central = {
         "redshift": file.snapshots[file.snapshot],
@@ -155,7 +157,7 @@ def _as_table(redshifts: Floats, fits: Floats) -> MassBias:
     )
 
 
-def _warnings(file: MapFile, fitted: Floats, lens_redshift: Floats) -> list[str]:
+def _warnings(file: MapFile, table: MassBias, fitted: Floats, lens_redshift: Floats) -> list[str]:
     notes = []
     if fitted.min() < 0.9995:
         low, high = np.exp(LN_RATIOS[[0, -1]])
@@ -170,6 +172,8 @@ def _warnings(file: MapFile, fitted: Floats, lens_redshift: Floats) -> list[str]
             f"WARNING: {outside:.0%} of the annuli are outside the snapshots' redshifts, "
             "and get the nearest's bias."
         )
+    if max(map(abs, table.ln_bias)) > _IMPLAUSIBLE_LN_BIAS:
+        notes.append("WARNING: so large a bias suggests comoving lengths, or a missing h, in the maps.")
     if file.attributes.synthetic:
         notes.append(_SYNTHETIC)
     return notes

@@ -121,7 +121,13 @@ def _measure_offsets(clusters: Clusters, source: Path, xray: Location | None) ->
     sz, optical = centres_of(clusters, "sz"), centres_of(clusters, "optical")
     rows, centres, note = _match_xray(Path(xray), sz)
     distance = fiducial_distance(clusters.redshift[rows])
-    to_xray = (angular_separation(*each.select(rows), *centres) * distance for each in (sz, optical))
+    to_xray = np.array(
+        [angular_separation(*each.select(rows), *centres) * distance for each in (sz, optical)]
+    )
+    if len(copied := rows[to_xray.min(axis=0) < 1e-5]):
+        raise InputError(
+            f"{xray}: the X-ray centre of {clusters.name[copied[0]]} copies another of its centres; remove it"
+        )
     return Offsets(between, rows, *to_xray), [*notes, note]
 
 

@@ -14,12 +14,11 @@ from spt_des_likelihood.calibration.source_catalogue import SourceCatalogue
 from spt_des_likelihood.calibration.step import CalibrationStep, Columns, Estimate
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
+from spt_des_likelihood.dataset.sources import MEAN_RESPONSE_RANGE, WRONG_SIGN
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.source_bins import Annuli, rescale_factors
 from spt_des_likelihood.numerics.arrays import Floats
 
-#: A radial alignment of this significance means that a sign is wrong.
-_WRONG_SIGN = -4.0
 _FAILED_NULL = 0.001
 
 
@@ -154,7 +153,7 @@ def _parts_that_hold(start: StepInput, lensing: DesLensingManifest) -> dict[str,
 
 def _check_signs(sums: ShearSums, sources: SourceCatalogue) -> None:
     significance = dict(zip(("e_1", "e_2"), sums.component_significance(), strict=True))
-    if wrong := [name for name, value in significance.items() if value < _WRONG_SIGN]:
+    if wrong := [name for name, value in significance.items() if value < WRONG_SIGN]:
         remedy = (
             f"'flip_{name}: {str(not getattr(sources.description, f'flip_{name}')).lower()}'"
             for name in wrong
@@ -171,7 +170,7 @@ def _check_responses(profiles: Profiles, response: Floats, sources: SourceCatalo
     for number, mean, used in zip(
         sources.redshifts.bins, response, profiles.rescale.any(axis=0), strict=True
     ):
-        if used and mean != 0 and not 0.05 < mean < 3:
+        if used and mean != 0 and not MEAN_RESPONSE_RANGE[0] < mean < MEAN_RESPONSE_RANGE[1]:
             raise InputError(
                 f"{sources.path}: the mean of '{column}' in bin {number} is {mean:.3g}; is it a response?"
             )

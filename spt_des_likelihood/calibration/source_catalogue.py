@@ -13,7 +13,8 @@ from spt_des_likelihood.calibration.inputs import Location
 from spt_des_likelihood.calibration.source_redshifts import read_source_redshifts, select_bins
 from spt_des_likelihood.dataset.chunks import count_rows, read_chunks
 from spt_des_likelihood.dataset.documents import AnyCase, Schema, read_yaml, validated
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.sources import MAX_ELLIPTICITY
+from spt_des_likelihood.dataset.table import Table, column_key, is_sentinel
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers, Mask
 from spt_des_likelihood.numerics.sphere import Positions
@@ -59,7 +60,12 @@ class Description(Schema):
             raise ValueError("give either 'selection_response' (which may be 0) or 'columns.sheared_bins'")
         if self.columns.sheared_weights and not self.columns.sheared_bins:
             raise ValueError("'columns.sheared_weights' needs 'columns.sheared_bins'")
-        if len(set(self.file)) < len(self.file):
+        names = self.columns
+        single = [names.ra, names.dec, names.e_1, names.e_2, names.weight, names.bin, names.photo_z]
+        uses = Counter(map(column_key, [*single, *names.response, *(names.sheared_bins or [])]))
+        if (most := uses.most_common(1)[0])[1] > 1:
+            raise ValueError(f"'columns' names '{most[0]}' twice; give each quantity its own column")
+        if len(set(map(Path, self.file))) < len(self.file):
             raise ValueError("'file' names a file twice; keep one")
         return self
 
@@ -92,14 +98,15 @@ class SourceCatalogue:
             self.all_redshifts, sorted(set(described.bins or self.all_redshifts.bins)), self.path
         )
         self._rows_by_bin: Counter[int] = Counter()
+        self._selected: Counter[str] = Counter()  # by each column of bins
         self._weightless = 0
         self._extent = np.array([[np.inf, -np.inf]] * 2)  # of RA and Dec, in degrees
 
     def chunks(self, *, shapes: bool) -> Iterator[Sources]:
         """The sources of the bins in use, with their `shapes` or else their photo-z estimates."""
         names = self.description.columns
-        bins = [names.bin, *(names.sheared_bins or []) * shapes]
-        weights = [names.weight, *(names.sheared_weights or []) * shapes]
+        bins = [names.bin, *self._in_our_frame(names.sheared_bins) * shapes]
+        weights = [names.weight, *self._in_our_frame(names.sheared_weights) * shapes]
         measured = [names.e_1, names.e_2] if shapes else [names.photo_z]
         columns = [names.ra, names.dec, *bins, *weights, *names.response, *measured]
         files = [self.path.parent / name for name in self.description.file]
@@ -115,6 +122,11 @@ class SourceCatalogue:
                     progress.update(len(table))
         self._check_bins()
 
+    def _in_our_frame(self, images: list[str] | None) -> list[str]:
+        """Where a component's sign is flipped, its two sheared images change places."""
+        first, second = self.description.flip_e_1, self.description.flip_e_2
+        return [images[place] for place in (first, 1 - first, 2 + second, 3 - second)] if images else []
+
     def _checked(self, table: Table, bins: list[str], weights: list[str], shapes: bool) -> Sources:
         described, names = self.description, self.description.columns
         number = np.array([_bin_numbers(table, name, described.first_bin) for name in bins])
@@ -122,6 +134,7 @@ class SourceCatalogue:
         for index, each in enumerate(self.redshifts.bins):
             place[number == each] = index
         used = (place >= 0).any(axis=0)
+        self._selected.update(dict(zip(bins, (place >= 0).sum(axis=1).tolist(), strict=True)))
         self._rows_by_bin.update(dict(zip(*(a.tolist() for a in np.unique_counts(number[0])), strict=True)))
 
         def column(name: str, low: float, high: float, unit: str = "", among: Mask = used) -> Floats:
@@ -133,6 +146,8 @@ class SourceCatalogue:
                     f"'{name}' is {values[row]:g}; it must be from {low:g} to {high:g}{unit and ' ' + unit}"
                 ),
             )
+            if name in names.response:
+                table.require(~among | ~is_sentinel(values), f"'{name}' is a sentinel; remove the source")
             return np.where(among, values, 0.0)[used]
 
         def angle(name: str, limit: float, unit: str) -> Floats:
@@ -156,8 +171,11 @@ class SourceCatalogue:
         self._weightless += int(np.sum((place[0] >= 0) & (weight[0] == 0)))
         ellipticity, photo_z = np.empty(0, dtype=np.complex128), np.empty(0)
         if shapes:
-            ellipticity = column(names.e_1, -10, 10) * (-1) ** described.flip_e_1
-            ellipticity = ellipticity + 1j * column(names.e_2, -10, 10) * (-1) ** described.flip_e_2
+            ellipticity = column(names.e_1, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) * (-1) ** described.flip_e_1
+            ellipticity = (
+                ellipticity
+                + 1j * column(names.e_2, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) * (-1) ** described.flip_e_2
+            )
         else:
             photo_z = column(names.photo_z, -1, 20)
         return Sources(
@@ -172,14 +190,22 @@ class SourceCatalogue:
     def _check_bins(self) -> None:
         found, known = self._rows_by_bin, self.all_redshifts.bins
         empty = [number for number in self.redshifts.bins if not found[number]]
-        shifted = found[min(known) - 1] and not found[max(known)]
-        if empty or shifted:
+        for beyond, far_end in ((min(known) - 1, max(known)), (max(known) + 1, min(known))):
+            if found[beyond] and not found[far_end]:  # the numbers are shifted by one
+                empty.append(far_end)
+        if empty:
             values = sorted(number + self.description.first_bin - 1 for number in +found)[:12]
             raise InputError(
-                f"{self.path}: no source is in bin {(empty or [max(known)])[0]} of the n(z), and the "
+                f"{self.path}: no source is in bin {empty[0]} of the n(z), and the "
                 f"column '{self.description.columns.bin}' holds {values}; set 'first_bin' to its value "
                 "for bin 1, or list the 'bins' to use"
             )
+        for name, count in self._selected.items():
+            if count < 0.8 * (unsheared := self._selected[self.description.columns.bin]):
+                raise InputError(
+                    f"{self.path}: '{name}' puts {count} sources in the bins in use, against {unsheared} "
+                    "unsheared; it must hold each source's bin in that image"
+                )
 
     def check_coverage(self, covered: Mask) -> None:
         """After a pass, refuse a catalogue that misses the clusters, or seems to be in other units."""

@@ -100,7 +100,7 @@ class Uncertainties:
 
     def _read_realisations(self) -> list[SourceRedshifts]:
         path = self._path.parent / str(self.settings.realisations)
-        found = two_point_redshifts(path)
+        found = {name: each for name, each in two_point_redshifts(path).items() if "lens" not in name}
         chosen = [name for name in found if "realisation" in name or "realization" in name] or list(found)
         versions = [select_bins(found[name], self._bins, f"{path} [{name}]") for name in chosen]
         if len(versions) < 2 or any(

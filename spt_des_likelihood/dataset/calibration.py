@@ -84,7 +84,10 @@ def read_calibration(lensing: DesLensingManifest, manifest_path: Path) -> Lensin
     source = manifest_path
     if lensing.calibration:
         source = manifest_path.parent / lensing.calibration
-        parts |= read_yaml(source)
+        own = read_yaml(source)
+        if "contamination" in own:  # the published bins would not go with it
+            parts["contamination_by_bin"] = {}
+        parts |= own
     if parts["mass_bias"] is None:
         raise InputError(
             f"{manifest_path}: 'des_lensing.inner_radius' is {lensing.inner_radius:g}; the published "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.profile_table import MAX_REDSHIFTS
+from spt_des_likelihood.dataset.profile_table import MAX_REDSHIFTS, read_densities
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
@@ -31,11 +31,7 @@ def read_halo_profiles(path: Path) -> list[HaloProfile]:
     redshift = table.numbers("redshift", within=(0, 10))
     mass = table.numbers("mass", unit="solMass", within=(1e12, 1e17))
     radius = table.numbers("radius", unit="Mpc", above=0, within=(0, 100))
-    excess = table.numbers("delta_sigma", unit="solMass / Mpc2")
-    surface = table.numbers("sigma", unit="solMass / Mpc2", optional=True)
-    table.require(
-        np.isfinite(surface) | np.isnan(surface).all(), "'sigma' is missing; give it in every row or in none"
-    )
+    excess, surface = read_densities(table, "solMass / Mpc2")
     if not 0 < (snapshots := len(np.unique(redshift))) <= MAX_REDSHIFTS:
         raise InputError(
             f"{path}: there are {snapshots} redshifts; give the halos of 1 to {MAX_REDSHIFTS} snapshots"
@@ -46,10 +42,7 @@ def read_halo_profiles(path: Path) -> list[HaloProfile]:
     table.require(
         mass == mass[first][halo], "'mass' differs from the halo's earlier rows; give each halo its own name"
     )
-    order = np.unique(np.c_[halo, radius], axis=0, return_index=True)[1]
-    table.require(
-        np.isin(np.arange(len(table)), order), "the halo has this radius in an earlier row; keep one"
-    )
+    order = table.require_distinct([halo, radius], "the halo has this radius in an earlier row; keep one")
     counts = np.bincount(halo)
     table.require(
         counts[halo] >= _MIN_RADII,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.dataset.table import Table, is_sentinel
 from spt_des_likelihood.dataset.table_files import read_table, write_table
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.numerics.arrays import Floats
@@ -39,12 +40,8 @@ def read_profile_table(path: Path) -> list[ScaledProfile]:
     table = read_table(path, "scaled_radius")
     redshift = table.numbers("redshift", within=(0, 10))
     radius = table.numbers("scaled_radius", above=0, within=(0, 1000))
-    excess, surface = table.numbers("delta_sigma"), table.numbers("sigma", optional=True)
-    table.require(
-        np.isfinite(surface) | np.isnan(surface).all(), "'sigma' is missing; give it in every row or in none"
-    )
-    _, order = np.unique(np.c_[redshift, radius], axis=0, return_index=True)
-    table.require(np.isin(np.arange(len(table)), order), "this redshift and radius are in an earlier row")
+    excess, surface = read_densities(table)
+    order = table.require_distinct([redshift, radius], "this redshift and radius are in an earlier row")
     if not 0 < len(redshifts := np.unique(redshift)) <= MAX_REDSHIFTS:
         raise InputError(f"{path}: there are {len(redshifts)} redshifts; give 1 to {MAX_REDSHIFTS}")
 
@@ -55,6 +52,16 @@ def read_profile_table(path: Path) -> list[ScaledProfile]:
         with blaming(path):
             _check(profiles[-1])
     return profiles
+
+
+def read_densities(table: Table, unit: str = "") -> tuple[Floats, Floats]:
+    """The columns delta_sigma and, if it is there, sigma."""
+    densities = table.numbers("delta_sigma", unit=unit), table.numbers("sigma", unit=unit, optional=True)
+    missing = np.isnan(densities[1])
+    table.require(~missing | missing.all(), "'sigma' is missing; give it in every row or in none")
+    for name, values in zip(("delta_sigma", "sigma"), densities, strict=True):
+        table.require((values > 0) | ~is_sentinel(values), f"'{name}' is a sentinel; remove the row")
+    return densities
 
 
 def _check(profile: ScaledProfile) -> None:
@@ -69,4 +76,9 @@ def _check(profile: ScaledProfile) -> None:
         raise InputError(
             f"{where}, Delta Sigma / (R200c rho_crit) is {at_r200c:.3g} at R200c, where a halo has "
             "about 220; check the units of 'delta_sigma'"
+        )
+    if (ratio := np.interp(1.0, radius, profile.sigma) / at_r200c) < 0.15 or ratio > 1.3:
+        raise InputError(
+            f"{where}, Sigma is {ratio:.3g} times Delta Sigma at R200c, where a halo has about 0.6; "
+            "check the units of 'sigma', and that the two are not swapped"
         )

@@ -20,6 +20,8 @@ MAX_SOURCES = 2_000_000_000
 _LN_WIDTH = 0.1
 #: Fewer sources than this in a bin would fix its shape noise to worse than 2%.
 _MIN_SOURCES_FOR_NOISE = 1000
+#: For any catalogue of shapes. A radial alignment of this significance means that a sign is wrong.
+MAX_ELLIPTICITY, MEAN_RESPONSE_RANGE, WRONG_SIGN = 8.0, (0.05, 3.0), -4.0
 
 
 class Sources(NamedTuple):
@@ -47,9 +49,8 @@ class _Sums(NamedTuple):
     w_ln_theta: Floats
     ww: Floats
     ww_ee: Floats
-    ww_er: Floats
-    ww_rr: Floats
-    www_r: Floats
+    ww_e: Floats
+    www: Floats
 
 
 class Reduction(NamedTuple):
@@ -78,7 +79,7 @@ def read_sources(path: Path, names: Strings, bins: list[int]) -> Iterator[Source
             cluster=table.references("cluster", names, "cluster"),
             theta_arcmin=table.numbers("theta_arcmin", unit="arcmin", within=(0, 6000)),
             bin=order[np.searchsorted(bins, number, sorter=order)],
-            e_t=table.numbers("e_t", within=(-20, 20)),
+            e_t=table.numbers("e_t", within=(-MAX_ELLIPTICITY, MAX_ELLIPTICITY)),
             weight=table.numbers("weight", within=(0, 1e30)),
             response=table.numbers("response", within=(-50, 50)),
         )
@@ -122,10 +123,8 @@ def reduce_sources(
         ring = inside + np.floor(np.log(radius[used] / outer[cluster]) / _LN_WIDTH).astype(np.int64)
         cell = np.ravel_multi_index((cluster, ring, source_bin), shape)
         theta, e, w, r = (each[used].astype(float) for each in (piece.theta_arcmin, *piece[3:]))
-        we, wr = w * e, w * r
-        terms = _Sums(
-            np.ones(len(w)), w, wr, we, w * np.log(theta), w * w, we * we, we * wr, wr * wr, w * w * wr
-        )
+        we, ww = w * e, w * w
+        terms = _Sums(np.ones(len(w)), w, w * r, we, w * np.log(theta), ww, we * we, w * we, w * ww)
         for total, term in zip(totals, terms, strict=True):
             np.add.at(total, cell, term)
     if too_near > 0.5 * count or too_far > 0.9 * count:
@@ -134,27 +133,29 @@ def reduce_sources(
             "from their clusters; is 'theta_arcmin' in arcmin?"
         )
 
-    # Noisy responses can add up to nothing where there are few sources.
-    if not len(cell := np.flatnonzero(totals.w_r > 0)):
-        raise InputError(f"{source}: no source has a weight, a response, and a bin behind its cluster")
+    if not len(cell := np.flatnonzero(totals.w)):
+        raise InputError(f"{source}: no source has a weight and a bin behind its cluster")
     sums = _Sums._make(total[cell] for total in totals)
     cluster, ring, source_bin = np.unravel_index(cell, shape)
-    noise = np.zeros(len(bins))
+    noise, response = np.zeros((2, len(bins)))
     for place in np.unique(source_bin):
         own = _Sums._make(each[source_bin == place] for each in sums)
         given = shape_noise.get(str(bins[place]))
-        noise[place] = (
-            given * own.w_r.sum() / own.w.sum() if given else _ellipticity_noise(own, bins[place], source)
+        response[place] = _mean_response(own, bins[place], source)
+        noise[place] = given * response[place] if given else _ellipticity_noise(own, bins[place], source)
+    if (significance := sums.w_e.sum() / math.sqrt(sums.ww @ noise[source_bin] ** 2)) < WRONG_SIGN:
+        raise InputError(
+            f"{source}: the mean of 'e_t' is negative at {-significance:.0f} sigma; "
+            "reverse its sign, so that it is positive around a mass"
         )
 
     # The source bins of an annulus share one radius, so that the model is needed there only once.
     annulus = np.unique(cell // len(bins), return_inverse=True)[1]
     theta = np.exp(np.bincount(annulus, sums.w_ln_theta) / np.bincount(annulus, sums.w))[annulus]
     is_own_bin = np.identity(len(bins))[source_bin]
-    error = noise[source_bin] * np.sqrt(sums.ww) / sums.w_r
-    rows = ShearProfiles(
-        cluster, theta, sums.w_e / sums.w_r, error, sums.w_r[:, None] * is_own_bin, is_own_bin
-    )
+    weight = response[source_bin] * sums.w
+    error = noise[source_bin] * np.sqrt(sums.ww) / weight
+    rows = ShearProfiles(cluster, theta, sums.w_e / weight, error, weight[:, None] * is_own_bin, is_own_bin)
     notes = [
         f"{int(sums.size[ring < inside].sum())} of {count} sources are at the calibrated radii, "
         "in bins behind their clusters"
@@ -162,12 +163,20 @@ def reduce_sources(
     return Reduction(rows.select(ring < inside), rows.select(ring >= inside), notes)
 
 
+def _mean_response(sums: _Sums, number: int, source: object) -> float:
+    """Of a whole bin. A galaxy's own is so noisy that dividing by an annulus's would bias the masses."""
+    mean = float(sums.w_r.sum() / sums.w.sum())
+    if not MEAN_RESPONSE_RANGE[0] < mean < MEAN_RESPONSE_RANGE[1]:
+        raise InputError(f"{source}: the mean of 'response' in bin {number} is {mean:.3g}; is it a response?")
+    return mean
+
+
 def _ellipticity_noise(sums: _Sums, number: int, source: object) -> float:
     """The rms of e_t about each annulus's own shear, with the weights w^2 that it has in S Eq. 17."""
-    shear = sums.w_e / sums.w_r
-    squares = sums.ww_ee - 2 * shear * sums.ww_er + shear**2 * sums.ww_rr
+    mean = sums.w_e / sums.w
+    squares = sums.ww_ee - 2 * mean * sums.ww_e + mean**2 * sums.ww
     # What those come to for unit noise, as each annulus's own mean takes up a part.
-    expected = sums.ww - 2 * sums.www_r / sums.w_r + sums.ww_rr * sums.ww / sums.w_r**2
+    expected = sums.ww - 2 * sums.www / sums.w + (sums.ww / sums.w) ** 2
     several = sums.size > 1
     if np.sum(sums.size - 1) < _MIN_SOURCES_FOR_NOISE or not squares[several].sum() > 1e-12 * sums.ww.sum():
         raise InputError(

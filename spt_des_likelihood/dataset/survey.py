@@ -89,7 +89,8 @@ class LensingSurvey(NamedTuple):
             if str(number) not in self.calibration.contamination_by_bin:
                 raise InputError(
                     f"source-level data need the member contamination of source bin {number}, and the "
-                    "published one is for bins 2 to 4 with 'center: optical' and 'photo_z: dnf'; give "
+                    "published one is for bins 2 to 4 with 'center: optical', 'photo_z: dnf' and no "
+                    "'contamination' of your own; give "
                     "'contamination_by_bin' in a 'calibration' file"
                 )
         return self._replace(bins_apart=True)

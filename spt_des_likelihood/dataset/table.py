@@ -16,6 +16,11 @@ def column_key(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 
+def is_sentinel(values: Floats) -> Mask:
+    """For a column whose true range is too wide to exclude the usual marks of a missing value."""
+    return np.isin(np.abs(values), [99, 999, 9999, 99999])
+
+
 class Table:
     """Named columns, whose errors point at the file and the row that a user must edit."""
 
