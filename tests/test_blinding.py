@@ -17,6 +17,7 @@ from scipy.stats import qmc
 
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_values
 from spt_des_likelihood.analysis.chains import read_chain
+from spt_des_likelihood.analysis.header import read_header
 from spt_des_likelihood.dataset.keys import Key
 from spt_des_likelihood.likelihood.blinding import Blinding, by_name, name_of
 from spt_des_likelihood.stages.posterior import build_pipeline
@@ -351,3 +352,60 @@ def test_evaluate_and_fit_are_blinded_as_a_chain_is(blind):
     for name in true:
         gap = abs(shown[name]["value"] - true[name]["value"]) / true[name]["error"]
         assert gap > 0.25 if re.search("omega_m|sigma_8|amplitude", name) else gap < 0.5 or "s_8" in name
+
+
+SHORT = {"runtime.sampler": "emcee", "emcee.samples": 3}
+
+
+def test_no_spelling_of_a_hidden_quantity_is_sampled_in_the_clear(key):
+    for name in ("sigma8_input", "s_8"):
+        assert ("cosmological_parameters", name) in blinding_for(key, {name: "0.6 0.8 1"}).hidden
+    for name in ("sigma8", "s8", "omegam", "omega_cdm", "ln10as", "w0"):
+        with pytest.raises(InputError, match=f"{name} cannot be blinded"):
+            blinding_for(key, {name: "0.1 0.5 1"})
+    assert not blinding_for(
+        key, dict.fromkeys(["omega_b", "omega_k", "omnuh2", "wa", "tau"], "0 0.1 1")
+    ).hidden
+
+
+def test_a_tabulated_prior_is_unblinded_and_may_not_change(workspace, blind):
+    grid = np.linspace(0.1, 0.5, 50)
+    np.savetxt("table.txt", np.c_[grid, np.exp(-0.5 * ((grid - 0.3) / 0.1) ** 2)])
+    Path("priors.ini").write_text(
+        "[cosmological_parameters]\nomega_m = tabulated table.txt\nsigma_8 = gaussian 0.8 0.1\n"
+    )
+    run = ["ini/demo.ini", *flags(blind | SHORT | {"pipeline.priors": "priors.ini"})]
+    assert cosmosis(workspace, *run).returncode == 0
+    assert spt_des("unblind", "output/demo.txt", "true.txt", "--key", "secret").exit_code == 0
+    assert spt_des("masses", "true.txt", "masses.csv", "--samples", 2).exit_code == 0
+
+    np.savetxt("table.txt", np.c_[grid, grid])
+    assert "prior has changed" in spt_des("unblind", "output/demo.txt", "--key", "secret").stderr
+    assert "have changed: prior_files" in cosmosis(workspace, *run).stdout
+
+
+def test_the_list_samplers_columns_are_unblinded_by_name(workspace, blind):
+    assert cosmosis(workspace, "ini/demo.ini", *flags(blind | SHORT)).returncode == 0
+    again = {"runtime.sampler": "list", "list.filename": "output/demo.txt", "DEFAULT.chain": "output/list"}
+    assert cosmosis(workspace, "ini/demo.ini", *flags(blind | again)).returncode == 0
+    tables = []
+    for name in ("demo", "list"):
+        assert spt_des("unblind", f"output/{name}.txt", f"{name}.txt", "--key", "secret").exit_code == 0
+        tables.append(
+            dict(zip(read_header(Path(f"{name}.txt")).columns, np.loadtxt(f"{name}.txt").T, strict=True))
+        )
+    for name in ("sz_relation--ln_amplitude", "cosmological_parameters--omega_m", "post"):
+        np.testing.assert_allclose(tables[1][name], tables[0][name], rtol=1e-9)
+
+
+def test_a_chain_with_other_probes_opens_its_own_data_alone(workspace, blind):
+    Path("other.py").write_text("def execute(block):\n    return 0\n")
+    shared = {"pipeline.modules": "cosmology mass_function abundance other", "other.file": "other.py"}
+    for name, options in (("plain", {"DEFAULT.dataset": "open"}), ("blinded", blind)):
+        chain = {"DEFAULT.chain": f"output/{name}"}
+        assert cosmosis(workspace, "ini/demo.ini", *flags(options | SHORT | shared | chain)).returncode == 0
+        masses = ["masses", f"output/{name}.txt", f"{name}.csv", "--samples", 2, "--key", "secret"]
+        assert "another dataset" in spt_des(*masses, "--dataset", "mocks/demo").stderr
+        if name == "plain":
+            assert "the dataset is blind" in spt_des(*masses, "--dataset", "blind").stderr
+        assert spt_des(*masses).exit_code == 0

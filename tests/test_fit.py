@@ -145,3 +145,10 @@ def test_fit_on_the_real_sample_has_the_widths_of_the_chain(shared, workspace):
         "survey_depth--ecs": 0.034,
     }.items():
         assert found[name]["error"] == pytest.approx(error, rel=0.25)
+
+
+def test_a_fit_slides_along_a_singular_correlation_matrix(workspace):
+    run = spt_des("fit", "ini/spt_sz_2019.ini", "--json")
+    assert run.exit_code == 0, run.output
+    found = json.loads(run.stdout)["cosmological_parameters--sigma_8"]
+    assert abs(found["value"] - 0.781) < 3 * found["error"] < 0.4

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+from astropy.table import Table
 from brute_force import BruteForce, gauss
 from brute_force_follow_up import PointedTwin, XrayTwin
 from colossus.halo.mass_defs import changeMassDefinition
@@ -72,7 +73,7 @@ def with_two_samples(dataset, **lens_columns):
 
 
 @pytest.mark.parametrize(
-    ("shape_noise_scale", "structure_noise"), [(1, 8e13), (1, 0), (0.25, 2e13), (0.1, 8e13), (3, 2e14)]
+    ("shape_noise_scale", "structure_noise"), [(1, 8e13), (1, 0), (0.25, 2e13), (3, 2e14)]
 )
 def test_hst_matches_the_twin(truth, shape_noise_scale, structure_noise):
     dataset = draw_mock(1, area_scale=0.4, shape_noise_scale=shape_noise_scale).dataset
@@ -81,6 +82,15 @@ def test_hst_matches_the_twin(truth, shape_noise_scale, structure_noise):
     for cluster in extremes(dataset, dataset.followed["hst"]):
         assert found.cluster_mass_calibration[cluster] == pytest.approx(
             twin.mass_calibration(cluster), abs=0.005
+        )
+
+
+def test_shear_far_sharper_than_the_structure_noise_matches_the_twin(truth):
+    dataset = draw_mock(1, area_scale=0.4, shape_noise_scale=0.1).dataset
+    found, twin = ClusterLikelihood(dataset)(truth), PointedTwin(dataset, truth, "hst")
+    for cluster in extremes(dataset, dataset.followed["hst"]):
+        assert found.cluster_mass_calibration[cluster] == pytest.approx(
+            twin.mass_calibration(cluster), abs=0.001
         )
 
 
@@ -373,3 +383,20 @@ def test_the_manual_s_new_observable_needs_only_its_own_file(folder, tmp_path):
     assert run.returncode == 0, run.stderr
     # So wide an error leaves the normal density in ln(dispersion) near its peak.
     assert json.loads(run.stdout)["mass_calibration"] == pytest.approx(norm.logpdf(0, 0, 3), abs=0.01)
+
+
+def test_the_count_is_right_where_no_halo_can_reach_xi_max(sz_truth):
+    faint = {"ln_amplitude": 0.072, "mass_slope": 1.099, "redshift_slope": -0.978, "scatter": 0.011}
+    dataset, values = read_dataset(SPT_SZ), changed(sz_truth, sz_relation=faint)
+    uncut = replace(dataset, survey=dataset.survey.changed(xi_max=None))
+    found, expected = (ClusterLikelihood(each)(values).expected_count for each in (dataset, uncut))
+    assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_comoving_distance_is_refused(tmp_path):
+    folder = shutil.copytree(SPT_SZ, tmp_path / "data")
+    table = Table.read(folder / "xray_measurements.csv")
+    table["distance_mpc"] *= 1.3
+    table.write(folder / "xray_measurements.csv", overwrite=True)
+    with pytest.raises(InputError, match="must be an angular-diameter distance"):
+        ClusterLikelihood(folder)

@@ -265,3 +265,14 @@ def test_each_rank_has_one_thread_and_colossus_writes_nothing(workspace, folder)
     chain = read_chain(workspace / "output/demo.txt")
     assert set(chain.samples[:, chain.names.index("threads--most")]) == {1}
     assert not list(home.glob(".colossus/**/*.*"))
+
+
+def test_a_run_leaves_the_files_of_other_runs_alone(workspace, folder):
+    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
+    for name in ("run_1", "run"):
+        assert cosmosis(workspace, *options, f"DEFAULT.chain=output/{name}").returncode == 0
+
+    checkpoint = workspace / "output/demo.checkpoint.zip"
+    kill_once([PROGRAMS / "cosmosis", *options, "runtime.sampler=multinest"], checkpoint.exists)
+    assert "have changed: options" in cosmosis(workspace, *options).stdout
+    assert checkpoint.exists()

@@ -14,6 +14,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Real
 _STEP = 2e-4
 #: Steps for second derivatives, in standard deviations.
 _CURVATURE_STEP = 0.1
+_IMPOSSIBLE = "the likelihood is zero at or next to this point; start from another"
 
 
 class Slopes(NamedTuple):
@@ -27,7 +28,7 @@ class Slopes(NamedTuple):
 def possible(posterior: Posterior, vector: Floats) -> Point:
     point = posterior(vector)
     if not np.isfinite(point.ln_posterior):
-        raise InputError("the likelihood is zero at or next to this point; start from another")
+        raise InputError(_IMPOSSIBLE)
     return point
 
 
@@ -60,8 +61,11 @@ def observed_precision(posterior: Posterior, vector: Floats, covariance: Floats)
     middle = possible(posterior, centre).ln_posterior
 
     def curvature(step: Floats) -> float:
-        ends = sum(possible(posterior, centre + sign * step).ln_posterior for sign in (-1, 1))
-        return (2 * middle - ends) / _CURVATURE_STEP**2
+        for share in 0.25 ** np.arange(6):  # shorter, beside an edge that is not a bound
+            ends = sum(posterior(centre + sign * share * step).ln_posterior for sign in (-1, 1))
+            if np.isfinite(ends):
+                return (2 * middle - ends) / (share * _CURVATURE_STEP) ** 2
+        raise InputError(_IMPOSSIBLE)
 
     whitened = np.diag([curvature(step) for step in steps])
     for a, b in combinations(range(len(steps)), 2):

@@ -75,8 +75,10 @@ class Header(NamedTuple):
         from cosmosis.runtime import Inifile, Parameter  # slow to import
 
         values, priors = (Inifile(io.StringIO(self._embedded(kind))) for kind in ("VALUES", "PRIORS"))
-        names = self.columns[: self.varied]
-        return [each for each in Parameter.load_parameters(values, [priors]) if str(each).lower() in names]
+        # The list sampler writes the fixed parameters among the others.
+        names = self.columns[: None if self.metadata.get("sampler") == "list" else self.varied]
+        every = Parameter.load_parameters(values, [priors])
+        return [each for each in every if each.is_varied() and str(each).lower() in names]
 
     def _embedded(self, kind: str) -> str:
         inside = self.text.partition(f"START_OF_{kind}_INI")[2].partition(f"END_OF_{kind}_INI")[0]

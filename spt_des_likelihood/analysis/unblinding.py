@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from spt_des_likelihood.analysis.header import UNBLINDED, Header, read_header
+from spt_des_likelihood.dataset.digests import prior_files_digest
 from spt_des_likelihood.dataset.keys import Key
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.blinding import SCHEME, Blinding, by_name, is_derived
@@ -23,9 +24,12 @@ def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
         raise InputError(
             f"{header.path} is from a later version, {header.record['version']}; upgrade the package"
         )
-    return Blinding(
-        key, by_name(header.start), header.varied_parameters(), mock=header.record["kind"] == "mock"
-    )
+    varied = header.varied_parameters()
+    if prior_files_digest(varied) != header.record["prior_files"]:
+        raise InputError(
+            f"{header.path}: the file of a tabulated prior has changed since the run; restore it"
+        )
+    return Blinding(key, by_name(header.start), varied, mock=header.record["kind"] == "mock")
 
 
 def write_unblinded(chain: Path, key_file: Path, destination: Path) -> None:
@@ -54,12 +58,12 @@ def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iter
         if not line.endswith("\n"):
             raise ValueError
         row = list(zip(names, map(float, line.split()), strict=True))
-        shown = start | dict(row[: header.varied])
+        shown = start | {name: value for name, value in row if name in start}
         revealed = blinding.reveal(shown)
         gains = {"prior": revealed.ln_prior_ratio, "like": -revealed.ln_weight, "post": -revealed.ln_slope}
         cells = []
         for name, value in row:
             if is_derived(name) and name not in shown:
                 value /= blinding.factor(name[1], shown, revealed.values)
-            cells.append(repr(revealed.values.get(name, value) + gains.get(name[0], 0.0)))
+            cells.append(repr(float(revealed.values.get(name, value) + gains.get(name[0], 0.0))))
         yield "\t".join(cells) + "\n"

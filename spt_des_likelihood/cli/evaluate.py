@@ -9,7 +9,6 @@ import click
 from spt_des_likelihood.cli.options import BLINDED, PATH, choice, key, power
 
 _FOLLOW_UP = "--follow-up"
-_FOLLOW_UP_NAMES = ("richness", "des", "hst", "megacam", "xray")
 
 
 class _Evaluate(click.Command):
@@ -18,7 +17,11 @@ class _Evaluate(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         expanded: list[str] = []
         for argument in args:
-            if expanded[-2:-1] == [_FOLLOW_UP] and argument.lower() in _FOLLOW_UP_NAMES:
+            if (
+                expanded[-2:-1] == [_FOLLOW_UP]
+                and argument.isalnum()
+                and not Path(argument, "dataset.yaml").exists()
+            ):
                 expanded.append(_FOLLOW_UP)
             expanded.append(argument)
         return super().parse_args(ctx, expanded)
@@ -37,7 +40,7 @@ class _Evaluate(click.Command):
     _FOLLOW_UP,
     multiple=True,
     metavar="NAME...",
-    help="Any of richness, des, hst, megacam and xray.  [default: all]",
+    help="Any of richness, des and the dataset's programmes and measurements.  [default: all]",
 )
 @click.option(
     "--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4."

@@ -35,7 +35,7 @@ def fit(
     import numpy as np
 
     from spt_des_likelihood.analysis import fit as fitting
-    from spt_des_likelihood.stages.posterior import PipelinePosterior, dataset_override
+    from spt_des_likelihood.stages.posterior import FitPosterior, dataset_override
 
     options = dataset_override(dataset) | key_override(key)
     if forecast:
@@ -46,7 +46,7 @@ def fit(
         )
         result = result._replace(derived=result.derived / scale, derived_errors=result.derived_errors / scale)
     else:
-        posterior = PipelinePosterior(ini, options)
+        posterior = FitPosterior(ini, options)
         with blaming(ini):
             result = fitting.fit(posterior)
     if not result.converged:

@@ -66,7 +66,7 @@ class Abundance:
         # The error in ln L is that of the expected count, so a larger sample needs a finer rule.
         count_accuracy = accuracy * (1 + 0.6 * math.log10(max(len(clusters.xi) / 1500, 1)))
         rule = count_rule(survey, count_accuracy)
-        self._count_weights = rule.weights
+        self._rule = rule
         self._photometric, self._unconfirmed = (
             photometric_rule(dataset, accuracy),
             unconfirmed_rule(dataset, accuracy),
@@ -98,7 +98,12 @@ class Abundance:
         if hidden > blurred:
             rows, distant = self._unconfirmed.rows, self._unconfirmed.ln_integrals(ln_rates[blurred:])
             candidate_terms[rows] = np.logaddexp(candidate_terms[rows], distant)
-        field_counts = np.maximum(self._count_weights @ np.exp(ln_density[hidden:]), 0.0)
+        ln_counts, upper = ln_density[hidden:], self._rule.upper
+        if len(
+            upper
+        ):  # where xi_max is far beyond the reach of any halo, the quadrature has nothing to follow
+            ln_counts[upper[~(ln_counts[upper] <= ln_counts[self._rule.lower])]] = -np.inf
+        field_counts = np.maximum(self._rule.weights @ np.exp(ln_counts), 0.0)
         expected_count = float(field_counts.sum())
         total = float(cluster_terms.sum() + candidate_terms.sum()) - expected_count
         return AbundanceResult(

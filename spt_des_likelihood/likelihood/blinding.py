@@ -8,6 +8,7 @@ Stored chains depend on every number and label here. To change one is to make a 
 """
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ _MATTER = {"omega_m": 0.08, "omega_c": 0.08, "ommh2": 0.04, "omch2": 0.04, "omeg
 _AMPLITUDE = {
     "sigma_8": 0.08,
     "sigma_8_input": 0.08,
+    "sigma8_input": 0.08,
+    "s_8": 0.08,
     "s_8_input": 0.08,
     "log1e10as": 0.3,
     "a_s": 6e-10,
@@ -46,6 +49,10 @@ _REACH: dict[Name, float] = {
         for name, reach in kind.hidden.items()
     },
 }
+#: Other spellings of those cosmological quantities, which another module may read.
+_LOOKALIKE = re.compile(
+    r"(sigma|s)_?(8|12)|a_?s($|_|\d)|.*10_?a_?s|om(ega)?_?(m|c|cdm|cb|de|l|matter)_?(h2)?$|w_?0"
+)
 _GROWTH_REACH = 0.1
 #: The largest change in the logarithm of a derived parameter, or of the clusters' masses.
 _DERIVED_REACH = {"omega_m": 0.25, "mass": 0.2}
@@ -109,6 +116,11 @@ class Blinding:
         for parameter in varied:
             if _reach(name := name_of(parameter)):
                 self._shifts[name] = self._within_prior(name, parameter)
+            elif name[0] == COSMOLOGY and _LOOKALIKE.match(name[1]):
+                raise InputError(
+                    f"[{COSMOLOGY}] {name[1]} cannot be blinded; "
+                    f"vary w or one of {', '.join(_MATTER | _AMPLITUDE)}"
+                )
         for name in () if varied else filter(_reach, given):
             if given[name] != -1 or name != (COSMOLOGY, "w"):
                 self._shifts[name] = self._shift(name, _reach(name), "", *_widest_range(name), None)
@@ -176,7 +188,7 @@ class Blinding:
 
     def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
         """A derived `quantity` as it is shown, over its true value. `true` is `Revealed.values`."""
-        if quantity == "s_8":
+        if quantity == "s_8" and (COSMOLOGY, quantity) not in true:
             return self.factor("sigma_8", shown, true) * math.sqrt(self.factor("omega_m", shown, true))
         if (name := (COSMOLOGY, quantity)) in true:
             return shown[name] / true[name] if true[name] > 0 else 1.0
@@ -211,6 +223,15 @@ def is_derived(name: Name) -> bool:
     if name[0] == GROWTH_SECTION:
         return name[1].startswith("sigma_8_")
     return name[0] == COSMOLOGY and name[1] in ("sigma_8", "s_8", "log1e10as", "omega_m")
+
+
+def foreign_spellings(names: Iterable[str]) -> list[str]:
+    """Those cosmological names that set the matter density or the amplitude in another module's way."""
+    return [
+        name
+        for name in names
+        if name not in NAMES and (name in _MATTER | _AMPLITUDE or _LOOKALIKE.match(name))
+    ]
 
 
 def _reach(name: Name) -> float:

@@ -28,6 +28,9 @@ class CountRule(NamedTuple):
     xi_min: Floats
     richness_min: Floats  #: 0 for no cut
     weights: csr_array  #: (fields, nodes)
+    #: For each node at the upper cut in xi: its place, and that of the same node at the lower cut.
+    upper: Integers
+    lower: Integers
 
 
 def count_rule(survey: Survey, accuracy: float) -> CountRule:
@@ -38,7 +41,7 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         families.setdefault(key, []).append(field)
 
     sightlines, xi_min, richness_min, rows, columns, weights = [], [], [], [], [], []
-    count = 0
+    count, at_upper, at_lower = 0, list[int](), list[int]()
     # An upper cut in xi takes away the clusters above it.
     upper = [(survey.manifest.xi_max, -1)] if survey.manifest.xi_max else []
     terms = [(key, members, each) for key, members in families.items() for each in [(key[2], 1), *upper]]
@@ -61,10 +64,14 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         weights.append(
             np.kron(sign * fields.area_deg2[members, None] * depth_weight, redshift_weight).ravel()
         )
+        if sign < 0:
+            at_upper += range(count, count + size)
+            at_lower += range(count - size, count)
         count += size
     matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns))))
+    places = np.array([at_upper, at_lower], dtype=np.int64)
     return CountRule(
-        Sightlines.joined(sightlines), np.concatenate(xi_min), np.concatenate(richness_min), matrix
+        Sightlines.joined(sightlines), np.concatenate(xi_min), np.concatenate(richness_min), matrix, *places
     )
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
@@ -96,6 +98,8 @@ class ClusterLikelihood:
         with using_threads(self.settings.threads):
             abundance = self._abundance(parameters, universe)
             calibration = self._calibration_terms(parameters, universe, abundance.ln_rates)
+        if not abundance.ln_likelihood + calibration.sum() < np.inf:
+            raise FloatingPointError("ln L is not a number, which is a bug; please report these values")
         return Evaluation(
             abundance=abundance.ln_likelihood,
             mass_calibration=float(calibration.sum()),

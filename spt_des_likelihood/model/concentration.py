@@ -26,9 +26,12 @@ def _ln_concentration(model: str) -> RectBivariateSpline:
     if model not in known:
         raise InputError(f"colossus has no concentration '{model}' for M200c; {suggestion(model, known)}")
     with colossus_cosmology(), warnings.catch_warnings(action="ignore"):  # about the range of each fit
-        table = np.array(
-            [concentration(PIVOT_MASS * np.exp(_LN_MASSES), "200c", z, model) for z in _REDSHIFTS]
-        )
+        try:
+            table = np.array(
+                [concentration(PIVOT_MASS * np.exp(_LN_MASSES), "200c", z, model) for z in _REDSHIFTS]
+            )
+        except Exception as error:  # colossus raises no narrower kind
+            raise InputError(f"the concentration '{model}' cannot be used: {error}") from None
     if not np.all(table > 0.5):
         raise InputError(f"the concentration '{model}' does not cover all masses and redshifts; use another")
     return RectBivariateSpline(_LN_MASSES, _REDSHIFTS, np.log(table).T)

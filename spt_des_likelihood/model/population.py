@@ -72,12 +72,18 @@ def correlation_matrix(parameters: Parameters, latents: Sequence[str] = LATENTS)
 
     The whole matrix must be positive definite, whichever part of it is asked for.
     """
+    matrix = whole_correlation_matrix(parameters, latents)
+    if not np.linalg.eigvalsh(matrix)[0] > _SMALLEST_EIGENVALUE:
+        raise ImpossiblePoint(f"[{CORRELATION_SECTION}] is not a positive-definite matrix")
+    return matrix[: len(latents), : len(latents)].copy()
+
+
+def whole_correlation_matrix(parameters: Parameters, latents: Sequence[str] = LATENTS) -> Floats:
+    """For these `latents`, and then any others that are named. It is not checked."""
     pairs = {tuple(name.split("_")): value for name, value in parameters.get(CORRELATION_SECTION, {}).items()}
     names = list(dict.fromkeys([*latents, *(each for pair in pairs for each in pair)]))
     matrix = np.identity(len(names))
     for pair, value in pairs.items():
         row, column = map(names.index, pair)
         matrix[row, column] = matrix[column, row] = value
-    if not np.linalg.eigvalsh(matrix)[0] > _SMALLEST_EIGENVALUE:
-        raise ImpossiblePoint(f"[{CORRELATION_SECTION}] is not a positive-definite matrix")
-    return matrix[: len(latents), : len(latents)].copy()
+    return matrix

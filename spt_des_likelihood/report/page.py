@@ -10,9 +10,11 @@ import numpy as np
 
 from spt_des_likelihood.analysis.chains import BURN_IN, Chain, read_chain
 from spt_des_likelihood.analysis.runs import likelihood_of, our_values
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood
+from spt_des_likelihood.likelihood.blinding import is_derived
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report import checks, figures
@@ -106,17 +108,36 @@ def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:
         dict(zip(chain.names, zip(*chain.mean_and_error(), strict=True), strict=True)) for chain in chains
     ]
 
-    def cell(name: str, result: dict[str, Any]) -> str:
+    def is_comparable(name: str, chain: Chain) -> bool:
+        """The blinding of a derived parameter depends on which cosmological ones are hidden."""
+        section, _, key = name.partition("--")
+        if not (chain.blinding and chains[0].blinding and is_derived((section, key))):
+            return True
+        own, first = (
+            {each for each in one.hidden if each[0] == COSMOLOGY}
+            for one in (chain.blinding, chains[0].blinding)
+        )
+        return own == first or name in set(chain.names[: chain.varied]) & set(
+            chains[0].names[: chains[0].varied]
+        )
+
+    def cell(name: str, chain: Chain, result: dict[str, Any]) -> str:
         if name not in result:
             return ""
         mean, error = result[name]
         digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 14)) if error > 0 else 4
         text = f"{mean:.{digits}f} ± {error:.{digits}f}"
+        if not is_comparable(name, chain):
+            return f"{text} (blinded differently)"
         if result is not results[0] and results[0].get(name, (0, 0))[1] > 0:
             text += f" ({(mean - results[0][name][0]) / results[0][name][1]:+.2f} sigma)"
         return text
 
-    return {name: [cell(name, result) for result in results] for chain in chains for name in chain.names}
+    return {
+        name: [cell(name, *each) for each in zip(chains, results, strict=True)]
+        for chain in chains
+        for name in chain.names
+    }
 
 
 def _outliers(clusters: Clusters, tensions: dict[str, Floats]) -> list[dict[str, Any]]:

@@ -8,6 +8,8 @@ from spt_des_likelihood.errors import InputError, suggestion
 
 #: The keys of [pipeline] that may be left out, so that a misspelt one goes unnoticed.
 _OPTIONAL_PIPELINE_KEYS = ("priors", "likelihoods", "extra_output", "fast_slow")
+#: Names that one might guess for an option of ours.
+_GUESSES = {"key": "blinding_key", "z_min": "redshift_min", "z_max": "redshift_max"}
 
 
 def check_placement(ini: Any, our_options: Collection[str]) -> None:
@@ -15,6 +17,8 @@ def check_placement(ini: Any, our_options: Collection[str]) -> None:
     texts = [text.lower() for section in ini.sections() for _, text in ini.items(section, raw=True)]
     variables = {name for name in ini.defaults() if any(f"%({name})" in text for text in texts)}
     _refuse_near_misses("DEFAULT", ini.defaults().keys() - variables, our_options)
+    for name in _GUESSES.keys() & ini.defaults().keys() - variables:
+        raise InputError(f"[DEFAULT]: unknown option '{name}'; did you mean '{_GUESSES[name]}'?")
     modules = ini.get("pipeline", "modules", fallback="").split()
     for section in set(ini.sections()) - set(modules):
         names = [name for name, _ in ini.items(section, raw=True, defaults=False)]

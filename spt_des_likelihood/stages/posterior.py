@@ -15,7 +15,7 @@ from spt_des_likelihood.analysis.posterior import Point
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters, whole_correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.block import ABUNDANCE, AVERAGE_PROFILES, MASS_CALIBRATION, REJECTION
 from spt_des_likelihood.stages.stage import Stage
@@ -28,6 +28,8 @@ _CLUSTER_TERMS = {
     "mass_calibration": (MASS_CALIBRATION, "cluster_terms"),
     "average_profiles": (AVERAGE_PROFILES, "cluster_terms"),
 }
+#: The wall of `FitPosterior` begins at this least eigenvalue.
+_WALL_REACH, _WALL_HEIGHT = 0.2, 0.1
 
 
 def dataset_override(folder: Path | None) -> dict[str, str]:
@@ -131,3 +133,23 @@ class PipelinePosterior:
         return np.array(
             [values[section][name] for section, _, name in (n.partition("--") for n in self.names)]
         )
+
+
+class FitPosterior(PipelinePosterior):
+    """With a soft wall just short of a singular correlation matrix, against which a peak often lies.
+
+    A climb can slide along that, and it lowers the peak by about 0.1 in ln P.
+    """
+
+    def ln_prior(self, vector: Floats) -> float:
+        free = dict(zip(self.names, vector, strict=True))
+        correlations = {
+            each.name.lower(): free.get(str(each).lower(), each.start)
+            for each in self.pipeline.parameters
+            if each.section.lower() == CORRELATION_SECTION
+        }
+        room = (
+            np.linalg.eigvalsh(whole_correlation_matrix({CORRELATION_SECTION: correlations}))[0] / _WALL_REACH
+        )
+        wall = _WALL_HEIGHT * (2 - room - 1 / room) if 0 < room < 1 else 0.0
+        return super().ln_prior(vector) + wall

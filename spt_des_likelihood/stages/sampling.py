@@ -74,36 +74,33 @@ class _Chain:
             "runtime",
             resume="T" if self._resume and (kind.supports_resume or kind.internal_resume) else "F",
         )
-        archive, self._checkpoint = Path(f"{base}.checkpoint.zip"), None
+        self._has_a_file_for_each_rank = kind.parallel_output and processes.communicator() is not None
+        self._archive, self._checkpoint = Path(f"{base}.checkpoint.zip"), None
         if sampler == "multinest":
             root = ini.get(sampler, "multinest_outfile_root", fallback="") or f"{base}_multinest/"
             _set(ini, sampler, multinest_outfile_root=root)
-            self._checkpoint = Checkpoint(archive, root, MULTINEST_FILES)
+            self._checkpoint = Checkpoint(self._archive, root, MULTINEST_FILES)
         elif sampler == "nautilus":
-            self._checkpoint = Checkpoint(archive, base, NAUTILUS_FILES)
+            self._checkpoint = Checkpoint(self._archive, base, NAUTILUS_FILES)
 
     def claim(self, pipeline: GuardedPipeline, record: dict[str, str]) -> None:
         """Check that the chain may be resumed or begun, and leave its files ready for either."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         pipeline.chain_lock = self._lock()
-        # Some samplers write one file for each rank, and none of the plain name.
-        written = next(filter(Path.exists, [self._path, self._path.with_stem(f"{self._path.stem}_1")]), None)
-        if self._resume and written and (written.stat().st_size or self._has_checkpoint()):
+        first_rank = [self._path.with_stem(f"{self._path.stem}_1")] * self._has_a_file_for_each_rank
+        written = next(filter(Path.exists, [self._path, *first_rank]), None)
+        if self._resume and written and (written.stat().st_size or self._archive.exists()):
             self._check(written, record)
             if self._sampler == "emcee":
                 _keep_whole_steps(self._path, self._ini.getint("emcee", "walkers", fallback=2))
         else:
-            if self._checkpoint:
-                self._checkpoint.archive.unlink(missing_ok=True)
+            self._archive.unlink(missing_ok=True)
             self._path.unlink(missing_ok=True)
         with replaced_file(self._record) as draft:
             draft.write_text(json.dumps(record, indent=1))
         if self._checkpoint:
             self._checkpoint.restore()
             pipeline.checkpoint = self._checkpoint
-
-    def _has_checkpoint(self) -> bool:
-        return self._checkpoint is not None and self._checkpoint.archive.exists()
 
     def _lock(self) -> IO[bytes]:
         """CosmoSIS locks the chain too, but only once it has emptied it."""
@@ -130,10 +127,8 @@ class _Chain:
             raise InputError(
                 f"{written} cannot be resumed, as these have changed: {', '.join(changed)}; {_START_AGAIN}"
             )
-        if self._checkpoint and written.stat().st_size and not self._has_checkpoint():
-            raise InputError(
-                f"{written} cannot be resumed without {self._checkpoint.archive}; {_START_AGAIN}"
-            )
+        if self._checkpoint and written.stat().st_size and not self._archive.exists():
+            raise InputError(f"{written} cannot be resumed without {self._archive}; {_START_AGAIN}")
 
 
 def _keep_whole_steps(path: Path, walkers: int) -> None:

@@ -45,6 +45,11 @@ class Xray(Measurement):
         self._aperture_mpc = table.numbers("aperture_kpc", unit="kpc", within=(50, 5000)) / 1000
         self._distance_mpc = table.numbers("distance_mpc", unit="Mpc", within=(10, 5000))
         self._one_plus_z = 1 + clusters.redshift[sightlines]
+        fiducial = background(FIDUCIAL).at(clusters.redshift[sightlines])[0] / self._one_plus_z / 0.7
+        table.require(
+            np.abs(np.log(self._distance_mpc / fiducial)) < 0.2,
+            lambda row: f"'distance_mpc' must be an angular-diameter distance, so about {fiducial[row]:.0f}",
+        )
         self._ln_m500c = ln_mass_ratio(_CONCENTRATION, 500) - ln_mass_ratio(
             _CONCENTRATION, manifest.overdensity.value
         )
