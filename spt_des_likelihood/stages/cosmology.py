@@ -19,7 +19,8 @@ class CosmologyStage(Stage):
         super().__init__(analysis, settings)
         self.will_read([SECTION])
         self._solve = CosmologySolver(settings.power)
-        if settings.power == "emulator":
+        self.is_emulated = settings.power == "emulator"
+        if self.is_emulated:
             analysis.check_emulator_range()
         with blaming(analysis.values_file):
             try:

@@ -4,6 +4,7 @@ import configparser
 import contextlib
 import io
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from cosmosis.runtime import Inifile, LikelihoodPipeline, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
 from spt_des_likelihood.analysis.posterior import Point
+from spt_des_likelihood.cosmology.design import MIN_OMCH2
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant
-from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters, whole_correlation_matrix
+from spt_des_likelihood.errors import ImpossiblePoint, InputError
+from spt_des_likelihood.model.population import Parameters, whole_correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.block import ABUNDANCE, AVERAGE_PROFILES, MASS_CALIBRATION, REJECTION
 from spt_des_likelihood.stages.stage import Stage
@@ -28,8 +32,8 @@ _CLUSTER_TERMS = {
     "mass_calibration": (MASS_CALIBRATION, "cluster_terms"),
     "average_profiles": (AVERAGE_PROFILES, "cluster_terms"),
 }
-#: The wall of `FitPosterior` begins at this least eigenvalue.
-_WALL_REACH, _WALL_HEIGHT = 0.2, 0.1
+#: The walls of `FitPosterior` begin this far from a singular correlation matrix, and from the least omch2.
+_WALL_EIGENVALUE, _WALL_OMCH2 = 0.2, 0.005
 
 
 def dataset_override(folder: Path | None) -> dict[str, str]:
@@ -136,20 +140,18 @@ class PipelinePosterior:
 
 
 class FitPosterior(PipelinePosterior):
-    """With a soft wall just short of a singular correlation matrix, against which a peak often lies.
+    """With a soft wall just short of each edge that is not a bound, as a peak often lies against one.
 
-    A climb can slide along that, and it lowers the peak by about 0.1 in ln P.
+    A climb can slide along a wall, which lowers the peak by about 0.1 in ln P.
     """
 
     def ln_prior(self, vector: Floats) -> float:
-        free = dict(zip(self.names, vector, strict=True))
-        correlations = {
-            each.name.lower(): free.get(str(each).lower(), each.start)
-            for each in self.pipeline.parameters
-            if each.section.lower() == CORRELATION_SECTION
-        }
-        room = (
-            np.linalg.eigvalsh(whole_correlation_matrix({CORRELATION_SECTION: correlations}))[0] / _WALL_REACH
-        )
-        wall = _WALL_HEIGHT * (2 - room - 1 / room) if 0 < room < 1 else 0.0
-        return super().ln_prior(vector) + wall
+        values = values_of(self.pipeline.parameters)
+        for column, value in zip(self.names, vector, strict=True):
+            section, _, name = column.partition("--")
+            values[section][name] = value
+        rooms = [np.linalg.eigvalsh(whole_correlation_matrix(values))[0] / _WALL_EIGENVALUE]
+        if any(getattr(module.data, "is_emulated", False) for module in self.pipeline.modules):
+            with suppress(ImpossiblePoint):
+                rooms.append((cosmology_from(values[COSMOLOGY]).omch2 - MIN_OMCH2) / _WALL_OMCH2)
+        return super().ln_prior(vector) + 0.1 * sum(2 - room - 1 / room for room in rooms if 0 < room < 1)
