@@ -23,7 +23,8 @@ MESSAGE
     fi
 fi
 
-"$folder/bin/python" -m pip install --quiet --editable ".[dev]" || {
+# CosmoSIS's build calls `python`, which Debian has only as `python3`.
+PATH="$folder/bin:$PATH" python -m pip install --quiet --editable ".[dev]" || {
     echo "Installation failed. Building CosmoSIS needs gfortran, g++ and LAPACK (liblapack-dev)." >&2
     exit 1
 }
