@@ -75,15 +75,13 @@ class _Shift(NamedTuple):
             return shown, 0.0
         fade, nudge = self.fade, 1e-7 * min(self.fade, high - low)
 
-        def ln_room(value: float) -> tuple[float, float]:
-            return math.log(-math.expm1((low - value) / fade)), math.log(-math.expm1((value - high) / fade))
-
         # The offset is added in a coordinate that stretches the range over the whole real line.
         inside = min(max(shown, low + nudge), high - nudge)
-        below, above = ln_room(inside)
-        moved = inside + fade * (below - above) + self.offset
+        below, above = math.expm1((low - inside) / fade), math.expm1((inside - high) / fade)
+        moved = inside + fade * math.log(below / above) + self.offset
         true = moved + fade * (_softplus((low - moved) / fade) - _softplus((moved - high) / fade))
-        return true, sum(ln_room(true)) - below - above
+        room = math.expm1((low - true) / fade) * math.expm1((true - high) / fade)
+        return true, math.log(room / (below * above))
 
 
 def _softplus(x: float) -> float:
@@ -179,12 +177,12 @@ class Blinding:
             return low, high
         try:
             cosmology = cosmology_from(
-                {key: shown.get((COSMOLOGY, key), value) for key, value in self._fixed.items()}
+                {key: float(shown.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
             )
         except ImpossiblePoint:
             return low, high
         spare = (cosmology.omch2 - MIN_OMCH2) / (1 if name.endswith("h2") else cosmology.h0**2)
-        return max(low, shown[COSMOLOGY, name] - spare), high
+        return max(low, float(shown[COSMOLOGY, name]) - spare), high
 
     def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
         """A derived `quantity` as it is shown, over its true value. `true` is `Revealed.values`."""

@@ -29,7 +29,7 @@ def calibrated(parameters: Parameters, programme: str, lenses: PointedLenses, na
     """Each lens's bias, scatter or structure noise, moved by the programme's parameter of that `name`."""
     shift = parameters.get(section_of(programme), {}).get(name, 0.0)
     values = getattr(lenses, name) + shift * getattr(lenses, f"{name}_error")
-    if values.min() < 0 or (name != "structure_noise" and not values.all()):
+    if (least := values.min()) < 0 or (least == 0 and name != "structure_noise"):
         raise ImpossiblePoint(f"[{section_of(programme)}] {name} is so low that a cluster's is not positive")
     return values
 
@@ -114,12 +114,12 @@ class PointedShearModel:
         return nfw_parameters(self._concentration, self._overdensity, ln_mass, self.redshift)
 
     def geometry(self, background: Background) -> PointedGeometry:
-        distance = self._to_lenses @ background.transverse_distance
+        distance = self._to_lenses.dot(background.transverse_distance)
         beta, beta_squared = self._ratios(background, distance[self._lens_of_pair])
         angular_distance = distance / (1 + self.redshift)
         efficiency = FOUR_PI_G_OVER_C2 * angular_distance[self._lens_of_pair] * beta
         sources = Sources(efficiency, beta_squared / beta**2 - 1, _TABULATED_BETA / beta)
-        return PointedGeometry(angular_distance, self._to_lenses @ background.ln_expansion_rate, sources)
+        return PointedGeometry(angular_distance, self._to_lenses.dot(background.ln_expansion_rate), sources)
 
     def predict(self, background: Background, ln_mass: Floats) -> tuple[Floats, Floats]:
         """g_t at each point and the mean convergence inside it, given each lens's ln(M_WL / PIVOT_MASS)."""

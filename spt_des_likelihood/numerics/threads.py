@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Lock
 
 #: A thread takes at least so many blocks at a time, and takes this many turns, to even out the load.
-_LEAST_SHARE, _TURNS = 32, 16
+_LEAST_SHARE, _TURNS = 32, 24
 _threads = ContextVar("threads", default=1)
 
 
@@ -27,12 +28,20 @@ def over_blocks(kernel: Callable[..., None], blocks: int, *arguments: object) ->
     if threads == 1 or blocks < 2 * _LEAST_SHARE:
         return kernel(0, blocks, *arguments)
     share = max(blocks // (threads * _TURNS), _LEAST_SHARE)
-    pool = _pool(threads, os.getpid())
-    for job in [
-        pool.submit(kernel, first, min(first + share, blocks), *arguments)
-        for first in range(0, blocks, share)
-    ]:
-        job.result()
+    starts = reversed(range(0, blocks, share))  # the costliest blocks tend to be last
+    turn = Lock()
+
+    def work() -> None:
+        while True:
+            with turn:
+                if (first := next(starts, None)) is None:
+                    return
+            kernel(first, min(first + share, blocks), *arguments)
+
+    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        helper.result()
 
 
 @cache

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator
 from typing import IO, Any, NoReturn
 
-from cosmosis.datablock import BlockError
+from cosmosis.datablock import BlockError, DataBlock
 from cosmosis.runtime import LikelihoodPipeline
 from cosmosis.runtime.config import CosmosisConfigurationError
 
@@ -47,19 +47,23 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def reset_fixed_varied_parameters(self) -> None:
         super().reset_fixed_varied_parameters()
+        self._names, self._varied = (
+            list(map(name_of, self.parameters)),
+            list(map(name_of, self.varied_params)),
+        )
         if key := self.analysis.key:
-            self._names, self._varied = (
-                list(map(name_of, self.parameters)),
-                list(map(name_of, self.varied_params)),
-            )
-            self._given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
+            given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
             with as_set_up_error():
                 mock = self.analysis.dataset.survey.manifest.mock is not None
-                self.blinding = Blinding(key, self._given, self.varied_params, mock=mock)
-            self._given |= {name: float(self._given[name]) for name in self.blinding.hidden}
+                self.blinding = Blinding(key, given, self.varied_params, mock=mock)
             # Our own stages add nothing to a section of parameters, but for the extra outputs.
             untouched = () if self.analysis.shared else (section for section, _ in self._names)
             self._kept = {*_PUBLIC_SECTIONS, *self.analysis.likelihoods, *untouched}
+            self._extras_at_risk = [
+                name
+                for name in self.analysis.extra_output
+                if name not in given and name[0] not in _PUBLIC_SECTIONS
+            ]
 
     def print_priors(self) -> None:
         super().print_priors()
@@ -67,14 +71,19 @@ class GuardedPipeline(LikelihoodPipeline):
             print("Blinded:", *map("--".join, self.blinding.hidden), "and all that derives from them\n")
 
     def build_starting_block(self, p: Any, check_ranges: bool = False, all_params: bool = False) -> Any:
-        if self.blinding is None or (check_ranges and self.is_out_of_range(p)):
-            return super().build_starting_block(p, check_ranges, all_params)
-        with self._stopping_on_failure():
-            names = self._names if all_params else self._varied
-            self._shown = self._given | dict(zip(names, p, strict=True))
-            self._revealed: Revealed = self.blinding.reveal(self._shown)
-            true = self._shown | self._revealed.values
-        return super().build_starting_block([true[name] for name in self._names], all_params=True)
+        if check_ranges and self.is_out_of_range(p):
+            return None
+        values = dict(zip(self._names, [each.start for each in self.parameters], strict=True))
+        values.update(zip(self._names if all_params else self._varied, p, strict=True))
+        if self.blinding:
+            with self._stopping_on_failure():
+                self._shown = values
+                self._revealed: Revealed = self.blinding.reveal(values)
+            values = values | self._revealed.values
+        block = DataBlock()
+        for name, value in values.items():  # twice as fast as CosmoSIS's own, which finds each value's type
+            (block.put_double if isinstance(value, float) else block.put)(*name, value)
+        return block
 
     def run(self, block: Any) -> bool | None:
         if self.checkpoint:
@@ -128,17 +137,22 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def _conceal(self, block: Any, blinding: Blinding) -> None:
         """Leave in the block only the values shown, the goodness of the fit and the extra outputs."""
-        shown, true = self._shown, self._revealed.values
-        values = {name: shown[name] for name in (shown if self.analysis.shared else true)}
-        for name in self.analysis.extra_output:
-            if name not in shown and block.has_value(*name):
-                values[name] = block[name] * (
-                    blinding.factor(name[1], shown, true) if is_derived(name) else 1
+        shown, true, shared = self._shown, self._revealed.values, self.analysis.shared
+        values = {name: shown[name] for name in (shown if shared else true)}
+        for name in self._extras_at_risk:
+            if block.has_value(*name):
+                values[name] = (
+                    block.get_double(*name) * blinding.factor(name[1], shown, true)
+                    if is_derived(name)
+                    else block[name]
                 )
         for section in set(block.sections()) - self._kept:
             block._delete_section(section)
         for name, value in values.items():
-            block[name] = value
+            if name[0] in self._kept and isinstance(value, float):  # much quicker than the general way
+                block.replace_double(*name, value)
+            else:
+                block[name] = value
 
     @contextlib.contextmanager
     def _stopping_on_failure(self) -> Iterator[None]:

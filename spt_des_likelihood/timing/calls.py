@@ -9,6 +9,7 @@ from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.threads import using_threads
 from spt_des_likelihood.stages.posterior import Overrides, build_pipeline
 
 #: One call of the collaboration's pipeline on the real sample took 21 s on a 2.8 GHz Xeon, which
@@ -43,11 +44,8 @@ def time_calls(ini: Path, overrides: Overrides, *, calls: int | None = None) -> 
     start = pipeline.normalize_vector(pipeline.start_vector())
     low, high = np.maximum(start - _SPREAD, 0), np.minimum(start + _SPREAD, 1)
     random = np.random.default_rng(0)
-    clock = (
-        time.process_time
-        if pipeline.options.getint("DEFAULT", "threads", fallback=1) == 1
-        else time.perf_counter
-    )
+    threads = pipeline.options.getint("DEFAULT", "threads", fallback=1)
+    clock = time.process_time if threads == 1 else time.perf_counter
 
     def mean_cost(count: int) -> tuple[float, list[Floats]]:
         points = list(map(pipeline.denormalize_vector, random.uniform(low, high, (count, len(start)))))
@@ -57,7 +55,7 @@ def time_calls(ini: Path, overrides: Overrides, *, calls: int | None = None) -> 
         return (clock() - began) / count, points
 
     stages = dict.fromkeys((module.name for module in pipeline.modules), 0.0)
-    with threadpool_limits(1):
+    with threadpool_limits(1), using_threads(threads):
         mean_cost(1)  # compiles
         call, points = mean_cost(calls or max(round(_SECONDS / mean_cost(3)[0]), 3))
         for point in points:

@@ -57,7 +57,7 @@ class PointedShear(_Shear):
         whole = [
             each if len(each) == rows else np.pad(each, ((0, rows - len(each)), (0, 0))) for each in tables
         ]
-        return np.take(np.hstack(whole), self._used, axis=1)
+        return np.concatenate(whole, axis=1).take(self._used, axis=1)
 
     def evaluate(self, state: State) -> tuple[Floats, Floats]:
         relation = self._joined(
