@@ -5,10 +5,10 @@ moments of ln M, from the same quadrature as the likelihood.
 """
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from spt_des_likelihood.cosmology.grids import MASS_GRID, PIVOT_MASS
 from spt_des_likelihood.dataset.catalogue import DES
@@ -56,7 +56,7 @@ class MassPosteriors:
 
     def __call__(self, points: Iterable[Parameters]) -> Moments:
         """Averaged over `points`, such as samples from a chain."""
-        return Moments.of(logsumexp([self._ln_tilted(point) for point in points], axis=0))
+        return Moments.of(reduce(np.logaddexp, map(self._ln_tilted, points)))
 
     def _ln_tilted(self, values: Parameters) -> Floats:
         parameters = self._likelihood.checked(values)

@@ -1,6 +1,7 @@
 """Put the checks and figures for a chain on one self-contained page."""
 
 import base64
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def write_report(
     options = likelihood.settings.model_dump(include={"power", "accuracy"})  # the mocks are of the variant
     residuals = [
         checks.relation_residuals(each, central, likelihood.settings.uses("richness"))
-        for each in (likelihood, *(ClusterLikelihood(mock, **options) for mock in mocks))
+        for each in itertools.chain([likelihood], (ClusterLikelihood(mock, **options) for mock in mocks))
     ]
     scatter = checks.residual_checks(residuals)
     shear = predicted_shear(likelihood, points)
