@@ -109,7 +109,7 @@ def test_all_but_des_shear_counts_as_it_does_cluster_by_cluster(truth, follow_up
 
 
 def test_sharp_stacks_scatter_about_the_truth_as_their_covariance_says(truth):
-    sharp = draw_mock(2, shape_noise_scale=1 / 6, source_radius=2.6, area_scale=0.5)
+    sharp = draw_mock(2, shape_noise_scale=1 / 8, source_radius=2.6, area_scale=0.5)
     likelihood = AverageProfileLikelihood(sharp.dataset, **DES_ONLY)
     result, points = (
         likelihood.stacked(truth).fit,

@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Added to the end of each command.
 SMALLER = {
     "cosmosis": "runtime.sampler=emcee emcee.samples=12",
-    "mock": "--area-scale 0.1",
+    "mock": "--area-scale 0.02",
     "report": "--replicates 20",
     "masses": "--samples 3",
     "validate": "--mocks 20",
@@ -21,7 +21,7 @@ SMALLER = {
     "benchmark-all": "init --area-scale 0.1",
 }
 #: These need data that are not ours, or minutes at any size, and have tests of their own.
-ELSEWHERE = ("import", "train-emulator", "--mode full", "next_generation")
+ELSEWHERE = ("import", "train-emulator", "--mode full")
 #: What a page takes for granted.
 BEFORE = {"looking-at-results": ["cosmosis ini/wcdm.ini -p DEFAULT.dataset=y3"]}
 

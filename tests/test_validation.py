@@ -40,7 +40,11 @@ def test_each_kind_of_fault_fails(fault, miss):
 
 @pytest.mark.parametrize("recipe", sorted((ROOT / "mocks").glob("*.yaml")), ids=lambda path: path.stem)
 def test_the_shipped_recipes_pass_or_fail_as_they_should(workspace, recipe):
-    assert read_recipe(recipe).analysis.ini.startswith("ini/")
+    assert Path(read_recipe(recipe).analysis.ini).exists()
+    if read_recipe(
+        recipe
+    ).mock.source_radius:  # a campaign takes minutes; test_average_profiles_sources runs a trial
+        return
     run = spt_des("validate", f"mocks/{recipe.name}", "--mocks", 45)
     must_fail = "Must fail" in recipe.read_text()
     assert (run.exit_code, run.stdout.splitlines()[-1][:6]) == ((1, "FAILED") if must_fail else (0, "PASSED"))

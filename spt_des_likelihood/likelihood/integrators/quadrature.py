@@ -23,7 +23,7 @@ from spt_des_likelihood.numerics.threads import over_blocks
 
 #: Centre and precision of a typical mass function, which has slope -3 at the pivot mass.
 _MASS_GUESS = (-3.0, 1.0)
-#: With shear inside it, an outer observable has 3 nodes at most, however finely it is sampled. The
+#: With weak shear inside it, an outer observable has 3 nodes at most, however finely it is sampled. The
 #: clusters' errors add up, so it has one more from each of these numbers of clusters on.
 _LARGE_SAMPLES = (5000, 30_000)
 
@@ -93,7 +93,9 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
     nodes = order.copy()
     if mass < len(terms) - 1:
         most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
-        nodes[1:mass] = np.minimum(order[1:mass], np.ceil(accuracy * most))
+        # Sharp shear needs every node, and interpolating through many would give negative weights.
+        is_thinned = (order[mass] <= 4) & (accuracy == 1)
+        nodes[1:mass] = np.where(is_thinned, np.minimum(order[1:mass], most), order[1:mass])
 
     # A block takes its lanes' highest orders. Sorting on the data as well keeps the result
     # independent of the order of the catalogue's rows.

@@ -27,7 +27,7 @@ class _Shear(Observable):
         self.ln_likelihood = ln_shear_likelihood
         self.guess = _normal_approximation(fiducial_curves)
         self.order = np.array([4, 5, 6, 8])[np.digitize(signal_to_noise, [1.5, 2.5, 4])]
-        self.mass_order = np.array([3, 4, 5, 7])[np.digitize(signal_to_noise, [1.7, 9, 14])]
+        self.mass_order = np.array([3, 4, 5, 7])[np.digitize(signal_to_noise, [1.7, 6, 14])]
 
 
 class DesShear(_Shear):
