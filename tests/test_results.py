@@ -170,6 +170,8 @@ def test_an_emcee_chain_is_measured_in_autocorrelation_times(tmp_path, correlati
     for _ in range(999):
         steps.append(memory * steps[-1] + np.sqrt(1 - memory**2) * generator.standard_normal(200))
     header = "a--b prior post\nsampler=emcee\nwalkers=200\nsamples=1000\nn_varied=1"
-    np.savetxt(tmp_path / "chain.txt", np.outer(steps, [1, 0, 0]), header=header, comments="#")
+    header += "\n# START_OF_PRIORS_INI\n# END_OF_PRIORS_INI"
+    table = np.outer(steps, [1, 0, 0])
+    np.savetxt(tmp_path / "chain.txt", table, header=header, footer="complete=1", comments="#")
     lengths = read_chain(tmp_path / "chain.txt").autocorrelation_lengths
     assert lengths == pytest.approx(max(700 / correlation_time, 1), rel=0.3)
