@@ -111,8 +111,8 @@ def test_importance_sampling_follows_a_curved_degeneracy():
 
 def test_fit_finds_the_peak_that_maxlike_finds_and_seeds_emcee(workspace):
     found = json.loads(spt_des("fit", "ini/demo.ini", "--json", "--walkers", "walkers.txt").stdout)
-    cosmosis(workspace, "ini/demo.ini", "-p", "runtime.sampler=maxlike")
-    for entry, value in zip(list(found.values())[:6], np.loadtxt("output/demo.txt"), strict=False):
+    cosmosis(workspace, "ini/demo.ini", "-p", "runtime.sampler=maxlike", "DEFAULT.chain=output/peak")
+    for entry, value in zip(list(found.values())[:6], np.loadtxt("output/peak.txt"), strict=False):
         assert entry["value"] == pytest.approx(value, abs=0.03 * entry["error"])
     settings = [
         "runtime.sampler=emcee",
