@@ -12,7 +12,7 @@ output/demo_report: | environment
 	$(RUN) spt-des report output/demo.txt
 
 test: environment
-	$(RUN) pytest --numprocesses auto --maxprocesses 4
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: environment
 	$(RUN) ruff check .
