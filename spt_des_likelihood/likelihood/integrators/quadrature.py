@@ -94,7 +94,7 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
     if mass < len(terms) - 1:
         most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
         # Sharp shear needs every node, and interpolating through many would give negative weights.
-        is_thinned = (order[mass] <= 4) & (accuracy == 1)
+        is_thinned = (order[mass] <= most + 1) & (accuracy == 1)
         nodes[1:mass] = np.where(is_thinned, np.minimum(order[1:mass], most), order[1:mass])
 
     # A block takes its lanes' highest orders. Sorting on the data as well keeps the result
