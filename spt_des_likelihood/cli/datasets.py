@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,7 @@ from spt_des_likelihood.resources import ROOT
 
 if TYPE_CHECKING:
     from spt_des_likelihood.dataset.catalogue import Dataset
+    from spt_des_likelihood.mocks.draw import Mock
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 #: In Mpc/h, as in Singh et al., Sec. 5.1.
@@ -111,6 +112,25 @@ def mock(
     power: str,
 ) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
+    drawn = draw_from_files(
+        destination,
+        seed,
+        values,
+        like,
+        area_scale=area_scale,
+        shape_noise_scale=shape_noise_scale,
+        source_radius=source_radius or (_SOURCE_RADIUS if sources else None),
+        profile=profile,
+        power=power,
+    )
+    drawn.write(destination)
+    click.echo(f"Wrote {destination}: {drawn.dataset}")
+
+
+def draw_from_files(
+    destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any
+) -> "Mock":
+    """`draw_mock`, with the truth and the survey that --values and --like name."""
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.dataset.values import read_values
     from spt_des_likelihood.errors import blaming
@@ -118,15 +138,4 @@ def mock(
 
     truth, survey = read_values(values) if values else None, read_survey(like) if like else None
     with blaming(values or destination):
-        drawn = draw_mock(
-            seed,
-            values=truth,
-            survey=survey,
-            area_scale=area_scale,
-            shape_noise_scale=shape_noise_scale,
-            source_radius=source_radius or (_SOURCE_RADIUS if sources else None),
-            profile=profile,
-            power=power,
-        )
-    drawn.write(destination)
-    click.echo(f"Wrote {destination}: {drawn.dataset}")
+        return draw_mock(seed, values=truth, survey=survey, **options)

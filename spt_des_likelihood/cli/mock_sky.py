@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from spt_des_likelihood.cli.datasets import draw_from_files
 from spt_des_likelihood.cli.options import PATH
 
 _seed = click.option(
@@ -28,16 +29,10 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--members-by-bin", is_flag=True, help="Give each source bin its own member contamination.")
 def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any) -> None:
     """Draw clusters and a source catalogue on the sky, for `calibrate` to measure."""
-    from spt_des_likelihood.dataset.folder import read_survey
-    from spt_des_likelihood.dataset.values import read_values
-    from spt_des_likelihood.errors import blaming
-    from spt_des_likelihood.mocks.draw import draw_mock
     from spt_des_likelihood.mocks.sky_files import write_mock_sky
 
-    truth, survey = read_values(values) if values else None, read_survey(like) if like else None
     scales = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale")}
-    with blaming(values or destination):
-        drawn = draw_mock(seed, values=truth, survey=survey, **scales)
+    drawn = draw_from_files(destination, seed, values, like, **scales)
     count = write_mock_sky(drawn, destination, **_given(options))
     click.echo(f"Wrote {destination}: {len(drawn.true_mass)} mock clusters and {count} sources")
 
