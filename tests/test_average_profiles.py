@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_dataset, read_values
-from spt_des_likelihood.analysis.fit import fit
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
+from spt_des_likelihood.inference.fit import fit
 from spt_des_likelihood.likelihood.average_profiles.binning import Binning
 from spt_des_likelihood.likelihood.average_profiles.estimator import Rings
 from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from conftest import cosmosis, spt_des
 from scipy.stats import truncnorm
-
-from spt_des_likelihood.analysis.fit import fisher_fit, fit, truncated_moments
 from spt_des_likelihood.analysis.importance import importance_sample
-from spt_des_likelihood.analysis.posterior import Point
+
+from spt_des_likelihood.inference.fit import fisher_fit, fit, truncated_moments
+from spt_des_likelihood.inference.posterior import Point
 
 
 class Regression:

@@ -1,23 +1,24 @@
 """Read a CosmoSIS text chain as weighted samples."""
 
 import configparser
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.analysis.header import Header, read_header
+from spt_des_likelihood.analysis.chain_files import ChainFile, files_of, read_files
+from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.analysis.layouts import Layout, layout_of, samples_in, weights_of
 from spt_des_likelihood.analysis.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.inference.convergence import LEAST_EFFECTIVE_SIZE, mixing_of
+from spt_des_likelihood.inference.evidence import Evidence
 from spt_des_likelihood.likelihood.blinding import Blinding
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
-#: The share of an emcee chain that is dropped as burn-in.
-BURN_IN = 0.3
-_TRAILER_BYTES = 4096
-_SAMPLER_COLUMNS = ("prior", "like", "post", "weight", "log_weight")
+#: A Markov chain must be about ten autocorrelation times long to have an R-hat below this.
+_LARGEST_R_HAT = 1.1
 
 
 class Chain(NamedTuple):
@@ -28,15 +29,37 @@ class Chain(NamedTuple):
     samples: Floats  #: shape (samples, names)
     weights: Floats  #: they add up to 1
     ln_likelihood: Floats
-    effective_size: float
-    #: For emcee, the kept steps over the longest autocorrelation time.
-    autocorrelation_lengths: float | None
+    effective_sizes: Floats  #: for each of `names`
+    r_hats: Floats | None  #: the same, for Markov chains. `samples` then holds one chain after another.
+    gave_up: bool  #: whether the sampler itself found that it had not converged
+    evidence: Evidence | None
+    burn_in: float  #: the share of the steps that was dropped
     #: The run's own ini file, and the starting point in its values file.
     options: configparser.RawConfigParser
     start: Parameters
     bounds: dict[str, tuple[float, float]]  #: of the varied parameters
     blinded_by: str | None  #: tells its key from others
     blinding: Blinding | None  #: if that key was given
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why the chain has not converged, if it has not."""
+        if self.r_hats is not None and not self.r_hats.max() < _LARGEST_R_HAT:
+            r_hat, name = self.r_hats.max(), self.names[self.r_hats.argmax()]
+            return f"R-hat is {r_hat:.2f} for {name}, and must be under {_LARGEST_R_HAT}"
+        if self.effective_sizes.min() < LEAST_EFFECTIVE_SIZE:
+            return (
+                f"it has {self.effective_sizes.min():.0f} effective samples, and needs {LEAST_EFFECTIVE_SIZE}"
+            )
+        return "its sampler reached the limit of steps first" if self.gave_up else None
+
+    def if_converged(self, *, or_not: bool = False) -> "Chain":
+        if self.shortfall and not or_not:
+            raise InputError(
+                f"{self.path} has not converged: {self.shortfall}. Run it for longer, "
+                "or give --allow-unconverged to see it all the same"
+            )
+        return self
 
     def mean_and_error(self) -> tuple[Floats, Floats]:
         mean = self.weights @ self.samples
@@ -57,48 +80,49 @@ class Chain(NamedTuple):
 
 
 def read_chain(path: Path, key_file: Path | None = None) -> Chain:
-    """For MultiNest, nautilus and emcee. Given its key, a blinded chain has its `blinding`."""
-    header = read_header(path).checked()
-    if header.metadata.get("sampler") not in ("multinest", "nautilus", "emcee"):
-        raise InputError(f"{path}: not a CosmoSIS chain from MultiNest, nautilus or emcee")
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _TRAILER_BYTES, 0))
-        if not re.search(rb"^#complete=1\s*(#.*\s*)*\Z", file.read(), re.MULTILINE):
-            raise InputError(f"{path}: the chain is unfinished or cut short; let its run complete")
+    """From any sampler that gives posterior samples. Given its key, a blinded chain has its `blinding`."""
+    paths = files_of(path)
+    header = read_header(paths[0]).checked()
     blinding = blinding_of(header, key_file) if key_file else None
     try:
-        return _assemble(header, np.loadtxt(path, ndmin=2, encoding="utf-8"), blinding)
+        layout = layout_of(paths[0])
+        return _assemble(path, read_files(paths), layout, blinding)
+    except InputError:
+        raise
     except (ValueError, KeyError, configparser.Error) as error:
         raise InputError(f"{path}: the chain is damaged: {error}") from None
 
 
-def _assemble(header: Header, table: Floats, blinding: Blinding | None) -> Chain:
-    metadata, headings, varied, lengths = header.metadata, header.columns, header.varied, None
-    if metadata["sampler"] == "emcee":
-        steps = table.reshape(-1, int(metadata["walkers"]), len(headings))
-        steps = steps[int(BURN_IN * len(steps)) :]
-        # From the spread of the walkers' means. Summing each walker's autocorrelation instead gives
-        # about ten lengths for any chain that is too short.
-        sampled = steps[:, :, :varied]
-        lengths = float(np.min(sampled.var(axis=(0, 1)) / sampled.mean(axis=0).var(axis=0, ddof=1)))
-        table = steps.reshape(-1, len(headings))
-    columns = dict(zip(headings, table.T, strict=True))
-    weights = columns.get("weight", np.ones(len(table)))
-    if "log_weight" in columns:
-        weights = np.exp(columns["log_weight"] - columns["log_weight"].max())
-    kept = weights > 0
-    weights = weights[kept] / weights.sum()
-    names = [name for name in columns if name not in _SAMPLER_COLUMNS]
+def _assemble(path: Path, files: list[ChainFile], layout: Layout, blinding: Blinding | None) -> Chain:
+    header, _, trailer = files[0]
+    headings, table = header.columns, samples_in(files, layout)
+    weights = weights_of(table, headings)
+    # Importance sampling repeats its input's columns between the new parameters and the new prior.
+    names = [name for name in dict.fromkeys(headings) if "--" in name]
+    samples = table[..., list(map(headings.index, names))]
+    last = dict(zip(headings, np.moveaxis(table, -1, 0), strict=True))
+    sizes, r_hats = np.full(len(names), 1 / np.sum(weights**2)), None
+    if layout.walkers:
+        r_hats, unweighted = mixing_of(samples)
+        sizes *= unweighted / weights.size
+    kept = weights.T > 0
+    ln_likelihood = last["post"].T[kept] - last["prior"].T[kept]
+    if header.metadata.get("add_to_likelihood") == "True":
+        ln_likelihood -= last["old_post"].T[kept]
+    has_evidence = "log_z" in trailer and np.isfinite(float(trailer["log_z"]))
     return Chain(
-        path=header.path,
-        sampler=metadata["sampler"],
+        path=path,
+        sampler=header.metadata["sampler"],
         names=names,
-        varied=varied,
-        samples=np.column_stack([columns[name][kept] for name in names]),
-        weights=weights,
-        ln_likelihood=(columns["post"] - columns["prior"])[kept],
-        effective_size=lengths * int(metadata["walkers"]) if lengths else 1 / np.sum(weights**2),
-        autocorrelation_lengths=lengths,
+        varied=header.varied,
+        samples=samples.swapaxes(0, 1)[kept],
+        weights=weights.T[kept],
+        ln_likelihood=ln_likelihood,
+        effective_sizes=sizes,
+        r_hats=r_hats,
+        gave_up=trailer.get("converged") == "0",
+        evidence=Evidence(float(trailer["log_z"]), float(trailer["log_z_error"])) if has_evidence else None,
+        burn_in=layout.burn_in,
         options=header.options,
         start=header.start,
         bounds={str(each).lower(): each.limits for each in header.varied_parameters()},

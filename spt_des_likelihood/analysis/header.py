@@ -39,7 +39,7 @@ class Header(NamedTuple):
 
     @property
     def metadata(self) -> dict[str, str]:
-        return dict(re.findall(r"^#(\w+)=(\S+)", self.text, re.MULTILINE))
+        return dict(re.findall(r"^#(\w+)=(.*\S)", self.text, re.MULTILINE))
 
     @property
     def varied(self) -> int:

@@ -1,8 +1,10 @@
 """The true values behind a blinded chain."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
+from spt_des_likelihood.analysis.chain_files import files_of, rank_path
 from spt_des_likelihood.analysis.header import UNBLINDED, Header, read_header
 from spt_des_likelihood.dataset.digests import prior_files_digest
 from spt_des_likelihood.dataset.keys import Key
@@ -32,20 +34,29 @@ def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
     return Blinding(key, by_name(header.start), varied, mock=header.record["kind"] == "mock")
 
 
-def write_unblinded(chain: Path, key_file: Path, destination: Path) -> None:
-    """Copy the chain with true values, priors and likelihoods. Its weights and evidence stay as they are."""
-    header = read_header(chain).checked()
-    if (blinding := blinding_of(header, key_file)) is None:
-        raise InputError(f"{chain} is not blinded")
-    with (
-        new_file(destination) as draft,
-        chain.open(encoding="utf-8") as lines,
-        draft.open("w", encoding="utf-8") as file,
-    ):
-        try:
-            file.writelines(_unblinded(lines, header, blinding))
-        except ValueError:
-            raise InputError(f"{chain}: a row is damaged or cut short; let its run complete") from None
+def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path]:
+    """Copy the chain with true values, priors and likelihoods. Its weights and evidence stay as they are.
+
+    Returns the new files: one for each rank, if the chain has such.
+    """
+    sources = files_of(chain)
+    copies = (
+        [destination] if sources == [chain] else [rank_path(destination, n + 1) for n in range(len(sources))]
+    )
+    with ExitStack() as drafts:
+        for source, copy in zip(sources, copies, strict=True):
+            header = read_header(source).checked()
+            if (blinding := blinding_of(header, key_file)) is None:
+                raise InputError(f"{chain} is not blinded")
+            draft = drafts.enter_context(new_file(copy))
+            with source.open(encoding="utf-8") as lines, draft.open("w", encoding="utf-8") as file:
+                try:
+                    file.writelines(_unblinded(lines, header, blinding))
+                except ValueError:
+                    raise InputError(
+                        f"{source}: a row is damaged or cut short; let its run complete"
+                    ) from None
+    return copies
 
 
 def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iterator[str]:
@@ -65,5 +76,7 @@ def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iter
         for name, value in row:
             if is_derived(name) and name not in shown:
                 value /= blinding.factor(name[1], shown, revealed.values)
-            cells.append(repr(float(revealed.values.get(name, value) + gains.get(name[0], 0.0))))
+            cells.append(
+                repr(float(revealed.values.get(name, value) + gains.get(name[0].removeprefix("old_"), 0.0)))
+            )
         yield "\t".join(cells) + "\n"

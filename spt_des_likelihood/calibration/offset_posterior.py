@@ -1,21 +1,26 @@
 """Sample the miscentering parameters, and test the fit against mocks (B Sec. IV.3.1)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from spt_des_likelihood.calibration.mode_sampler import WALKERS, Chain, sample_modes
 from spt_des_likelihood.calibration.offsets import CENTRES, KAPPA, NAMES, PLACES, OffsetModel, Offsets
 from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.inference.posterior import Point
+from spt_des_likelihood.inference.sampler import Goal, sample
+from spt_des_likelihood.inference.trials import Target, Trials, new_trials, sketch
 from spt_des_likelihood.model.miscentering import draw_offsets
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Floats, Real
 
 #: Uniform priors, in Mpc/h for the widths. In sigma_1's place is its excess over sigma_0.
 _LOW, _HIGH = np.zeros((2, len(NAMES)))
 _LOW[PLACES], _HIGH[PLACES], _HIGH[KAPPA] = (0.5, 1e-5, 0.0), (1.0, 0.2, 0.5), 3.0
-_KEPT = 4000
+#: Beyond this lies under 1e-8 of a prior.
+_WIDEST_LOGIT = 20.0
+_GOAL, _STARTS, _KEPT = Goal(effective_size=500, walkers=32), 32, 4000
 _MOCKS, _TRIED = 1000, 1000
 #: In Mpc/h. Centres that coincide to their printed digits would otherwise have no likelihood.
 _RESOLUTION = 1e-4
@@ -23,44 +28,62 @@ _RESOLUTION = 1e-4
 _BLOCK = 12_000
 
 
-def _with_full_widths(points: Floats) -> Floats:
-    places = PLACES[PLACES[:, 0] < points.shape[1]]
-    points = points.copy()
+def _unfolded(logits: Floats) -> Floats:
+    """Shape (points, parameters), in the order of `NAMES`."""
+    size = logits.shape[1]
+    places, points = PLACES[PLACES[:, 0] < size], _LOW[:size] + (_HIGH - _LOW)[:size] * special.expit(logits)
     points[:, places[:, 2]] += points[:, places[:, 1]]
     return points
 
 
+class _OffsetPosterior(Target):
+    """In the logit of each prior's range, where its corners open out."""
+
+    is_vectorised = True
+
+    def __init__(self, model: OffsetModel, offsets: Offsets, pairwise: bool) -> None:
+        self._terms = partial(model.cluster_terms, offsets=offsets, pairwise=pairwise)
+        self._block = max(1, _BLOCK // len(offsets.sz_optical))
+        self.start = np.zeros(len(NAMES) if len(offsets.xray_rows) else PLACES[2, 0])
+        self.low, self.high = self.start - _WIDEST_LOGIT, self.start + _WIDEST_LOGIT
+
+    def ln_prior(self, vector: Floats) -> Real:
+        """Of one vector, or of each row."""
+        ln_prior = (special.log_expit(vector) + special.log_expit(-vector)).sum(axis=-1)
+        return np.where(np.abs(vector).max(axis=-1) > _WIDEST_LOGIT, -np.inf, ln_prior)[()]
+
+    def __call__(self, vector: Floats) -> Point:
+        (terms,) = self._terms(_unfolded(vector[None]))
+        return Point(terms.sum(), self.ln_prior(vector), np.empty(0), terms)
+
+    def trials(self, vectors: Floats) -> Trials:
+        points, ln_prior = _unfolded(vectors), self.ln_prior(vectors)
+        terms = np.vstack(
+            list(map(self._terms, np.split(points, range(self._block, len(points), self._block))))
+        )
+        return new_trials(vectors, ln_prior + terms.sum(axis=1), ln_prior, sketch(terms), points)
+
+
+class OffsetSamples(NamedTuple):
+    points: Floats  #: shape (samples, parameters), in the order of `NAMES`
+    effective_size: float
+    converged: bool
+
+
 def sample_posterior(
     model: OffsetModel, offsets: Offsets, generator: np.random.Generator, *, pairwise: bool = False
-) -> Chain:
-    """Samples in the order of `NAMES`.
-
-    SZ-optical offsets alone cannot tell which centre is off, so a point's mirror image is as likely.
-    The walkers then keep to one half of the posterior, and the samples are mirrored into the other.
-    """
-    mirrored = not len(offsets.xray_rows)
-    size = PLACES[2, 0] if mirrored else len(NAMES)
-    low, span = _LOW[:size], (_HIGH - _LOW)[:size]
-    block = max(1, _BLOCK // len(offsets.sz_optical))
-
-    # The walkers move in the logit of each prior's range, where its corners open out.
-    def unfolded(logits: Floats) -> Floats:
-        return _with_full_widths(low + span * special.expit(logits))
-
-    def ln_posterior(logits: Floats) -> Floats:
-        parts = np.split(unfolded(logits), range(block, len(logits), block))
-        total = np.concatenate([model.ln_likelihood(part, offsets, pairwise=pairwise) for part in parts])
-        total += (special.log_expit(logits) + special.log_expit(-logits)).sum(axis=1)
-        return np.where(mirrored & (logits[:, PLACES[0, 0]] < logits[:, PLACES[1, 0]]), -np.inf, total)
-
-    trials = generator.logistic(size=(20 * WALKERS, size))
-    chain = sample_modes(ln_posterior, trials[np.argsort(ln_posterior(trials))[-WALKERS:]], generator)
-    samples = unfolded(generator.choice(chain.points, _KEPT, replace=False))
-    if mirrored:
+) -> OffsetSamples:
+    """SZ-optical offsets alone cannot tell which centre is off, so half the samples are then mirrored."""
+    posterior = _OffsetPosterior(model, offsets, pairwise)
+    starts = generator.logistic(size=(_STARTS, len(posterior.start)))
+    sampler = sample(posterior, starts, _GOAL, int(generator.integers(2**31)))
+    samples = generator.permutation(np.concatenate(sampler.chain["row"]))
+    samples = np.resize(samples, (_KEPT, samples.shape[1]))
+    if not len(offsets.xray_rows):
         images = samples[::2].copy()
         images[:, PLACES[:2]] = images[:, PLACES[1::-1]]
         samples[1::2] = images
-    return chain._replace(points=samples)
+    return OffsetSamples(samples, float(sampler.mixing.effective_size.min()), sampler.has_converged)
 
 
 def centre_model(samples: Floats, centre: str, richness_exponent: float) -> Miscentering:

@@ -81,8 +81,11 @@ class OffsetModel:
     def sz_optical_density(self, points: Floats, offset: Floats) -> Floats:
         return pair_density(self.components(points, "sz"), self.components(points, "optical"), offset)
 
-    def ln_likelihood(self, points: Floats, offsets: Offsets, *, pairwise: bool = False) -> Floats:
-        """B Eq. 17. With `pairwise`, a cluster's three offsets count as independent, as in B App. B."""
+    def cluster_terms(self, points: Floats, offsets: Offsets, *, pairwise: bool = False) -> Floats:
+        """Each cluster's term in ln L (B Eq. 17), in the shape (points, clusters).
+
+        With `pairwise`, a cluster's three offsets count as independent, as in B App. B.
+        """
         density = self.sz_optical_density(points, offsets.sz_optical)
         if len(rows := offsets.xray_rows):
             sz, optical, xray = (self.components(points, centre, rows) for centre in CENTRES)
@@ -94,4 +97,4 @@ class OffsetModel:
             else:
                 sides = [offsets.optical_xray, offsets.sz_xray, offsets.sz_optical[rows]]
                 density[:, rows] = triangle_density([sz, optical, xray], sides)
-        return np.log(density).sum(axis=1)
+        return np.log(density)

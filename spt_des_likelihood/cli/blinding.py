@@ -29,5 +29,5 @@ def unblind(chain: Path, destination: Path | None, key: Path) -> None:
     from spt_des_likelihood.analysis.unblinding import write_unblinded
 
     destination = destination or chain.with_stem(f"{chain.stem}_unblinded")
-    write_unblinded(chain, key, destination)
-    click.echo(f"Wrote {destination}, which holds the true values")
+    for path in write_unblinded(chain, key, destination):
+        click.echo(f"Wrote {path}, which holds the true values")

@@ -34,8 +34,9 @@ def fit(
     """The peak of INI's posterior, and its Laplace errors."""
     import numpy as np
 
-    from spt_des_likelihood.analysis import fit as fitting
+    from spt_des_likelihood.inference import fit as fitting
     from spt_des_likelihood.stages.posterior import FitPosterior, dataset_override
+    from spt_des_likelihood.stages.sampler_options import stretch_walkers
 
     options = dataset_override(dataset) | key_override(key)
     if forecast:
@@ -46,13 +47,13 @@ def fit(
         )
         result = result._replace(derived=result.derived / scale, derived_errors=result.derived_errors / scale)
     else:
-        posterior = FitPosterior(ini, options)
+        posterior = FitPosterior.of_ini(ini, options)
         with blaming(ini):
             result = fitting.fit(posterior)
     if not result.converged:
         raise click.ClickException("the fit did not reach a peak; move the starting values nearer to it")
     if walkers:
-        count = posterior.pipeline.options.getint("emcee", "walkers", fallback=4 * len(result.peak))
+        count = stretch_walkers(posterior.pipeline.options, len(result.peak))
         with new_file(walkers) as draft:
             np.savetxt(
                 draft,
@@ -105,4 +106,4 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
             mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
     with tempfile.TemporaryDirectory() as scratch:
         mock.write(scratch)
-        return PipelinePosterior(ini, options | dataset_override(Path(scratch))), oversampling
+        return PipelinePosterior.of_ini(ini, options | dataset_override(Path(scratch))), oversampling

@@ -15,6 +15,7 @@ from spt_des_likelihood.cli import (
     mock_sky,
     model_profile,
     results,
+    summary,
     validate,
 )
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
@@ -50,7 +51,7 @@ for _command in (
     blinding.keygen,
     blinding.unblind,
     validate.validate,
-    results.summary,
+    summary.summary,
     results.report,
     results.masses,
     results.sample_variance,

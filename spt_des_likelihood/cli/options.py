@@ -19,6 +19,9 @@ power = click.option(
     help="The source of the power spectrum.",
 )
 key = click.option("--key", type=PATH, help="The file of the blinding key, which blind data need.")
+allow_unconverged = click.option(
+    "--allow-unconverged", is_flag=True, help="Use a chain even if it has not converged."
+)
 BLINDED = "These values are blinded."
 
 

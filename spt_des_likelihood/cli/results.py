@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from spt_des_likelihood.cli.options import BLINDED, PATH, key, power
+from spt_des_likelihood.cli.options import PATH, allow_unconverged, key, power
 from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.outputs import new_file, new_folder
 
@@ -13,40 +13,10 @@ _TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
 
 
 @click.command()
-@click.argument("chain", type=PATH)
-@click.option(
-    "--truth", type=PATH, help="A values file to set beside the result, such as a mock's truth.ini."
-)
-def summary(chain: Path, truth: Path | None) -> None:
-    """The mean and standard deviation of each parameter in CHAIN."""
-    from spt_des_likelihood.analysis.chains import read_chain
-    from spt_des_likelihood.dataset.values import read_values
-
-    result = read_chain(chain)
-    values = read_values(truth) if truth else {}
-    width = max(map(len, result.names))
-    click.echo(
-        f"{'parameter':{width}} {'mean':>10} {'error':>9}" + (f" {'truth':>9} {'sigmas':>7}" if truth else "")
-    )
-    for column, mean, error in zip(result.names, *result.mean_and_error(), strict=True):
-        section, _, name = column.partition("--")
-        line = f"{column:{width}} {mean:10.4f} {error:9.4f}"
-        if (true := values.get(section, {}).get(name)) is not None:
-            line += f" {true:9.4f} {(mean - true) / error:+7.1f}"
-        click.echo(line)
-    lengths = result.autocorrelation_lengths
-    click.echo(
-        f"{result.effective_size:.0f} effective samples"
-        + (f", {lengths:.0f} autocorrelation times long" if lengths else "")
-    )
-    if result.blinded_by:
-        click.echo(BLINDED)
-
-
-@click.command()
 @click.argument("chains", type=PATH, nargs=-1, required=True)
 @_moved_dataset
 @key
+@allow_unconverged
 @click.option("--output", type=PATH, help="A new folder.  [default: the first chain's name, with _report]")
 @click.option(
     "--replicates",
@@ -56,14 +26,21 @@ def summary(chain: Path, truth: Path | None) -> None:
     help="Mocks for the p-values.",
 )
 def report(
-    chains: tuple[Path, ...], dataset: Path | None, key: Path | None, output: Path | None, replicates: int
+    chains: tuple[Path, ...],
+    dataset: Path | None,
+    key: Path | None,
+    allow_unconverged: bool,
+    output: Path | None,
+    replicates: int,
 ) -> None:
     """One HTML page of constraints and goodness of fit for the first of CHAINS, with the others overlaid."""
+    from spt_des_likelihood.analysis.chains import read_chain
     from spt_des_likelihood.report.page import write_report
 
     output = output or chains[0].with_name(f"{chains[0].stem}_report")
     with new_folder(output) as draft:
-        write_report(chains, dataset, draft, replicates=replicates, key=key)
+        read = [read_chain(path, key).if_converged(or_not=allow_unconverged) for path in chains]
+        write_report(read, dataset, draft, replicates=replicates)
     click.echo(f"Wrote {output / 'index.html'}")
 
 
@@ -72,12 +49,19 @@ def report(
 @click.argument("destination", type=PATH)
 @_moved_dataset
 @key
+@allow_unconverged
 @click.option("--lensing/--no-lensing", default=True, show_default=True, help="Use each cluster's own shear.")
 @click.option(
     "--samples", type=click.IntRange(min=1), default=200, show_default=True, help="Taken from a chain."
 )
 def masses(
-    source: Path, destination: Path, dataset: Path | None, key: Path | None, lensing: bool, samples: int
+    source: Path,
+    destination: Path,
+    dataset: Path | None,
+    key: Path | None,
+    allow_unconverged: bool,
+    lensing: bool,
+    samples: int,
 ) -> None:
     """Write each cluster's M200c and M500c to DESTINATION (.ecsv, .csv or .fits).
 
@@ -95,7 +79,7 @@ def masses(
     points: list[Parameters]
     with new_file(destination) as draft:
         if source.suffix.lower() != ".ini":
-            chain = read_chain(source, key)
+            chain = read_chain(source, key).if_converged(or_not=allow_unconverged)
             likelihood = likelihood_of(chain, dataset)
             points = [our_values(chain, likelihood, row) for row in chain.draw_rows(samples)]
             factor = chain.blinding.factor("mass", {}, {}) if chain.blinding else None

@@ -7,9 +7,11 @@ posterior of the true values is exactly that of a run that was never blinded.
 Stored chains depend on every number and label here. To change one is to make a new `SCHEME`.
 """
 
+import copy
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from spt_des_likelihood.cosmology.design import FULL_RANGE, MIN_OMCH2
@@ -132,6 +134,13 @@ class Blinding:
     @property
     def hidden(self) -> list[Name]:
         return list(self._shifts)
+
+    @cached_property
+    def inverse(self) -> "Blinding":
+        """Its `reveal` takes true values, and gives those that are shown."""
+        inverse = copy.copy(self)
+        inverse._shifts = {name: each._replace(offset=-each.offset) for name, each in self._shifts.items()}
+        return inverse
 
     def _shift(self, name: Name, reach: float, label: str, *prior: Any) -> _Shift:
         return _Shift(

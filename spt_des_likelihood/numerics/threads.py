@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from threading import Lock
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 #: A thread takes at least so many blocks at a time, and takes this many turns, to even out the load.
 _LEAST_SHARE, _TURNS = 32, 24
@@ -20,6 +23,16 @@ def using_threads(count: int) -> Iterator[None]:
         yield
     finally:
         _threads.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For algebra on small matrices, where more threads only spin."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()
 
 
 def over_blocks(kernel: Callable[..., None], blocks: int, *arguments: object) -> None:

@@ -85,7 +85,7 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
                         _SYMBOLS.get(name, name.partition("--")[2].replace("_", r"\_")) for name in names
                     ],
                     ranges={keys[name]: chain.bounds[name] for name in names if name in chain.bounds},
-                    sampler="mcmc" if chain.sampler == "emcee" else "nested",
+                    sampler="nested" if chain.r_hats is None else "mcmc",
                 )
             )
         plotter = plots.get_subplot_plotter(width_inch=11)

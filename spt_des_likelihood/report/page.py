@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from spt_des_likelihood.analysis.chains import BURN_IN, Chain, read_chain
+from spt_des_likelihood.analysis.chains import Chain
 from spt_des_likelihood.analysis.runs import likelihood_of, our_values
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Clusters
@@ -22,17 +22,12 @@ from spt_des_likelihood.report import checks, figures
 from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.report.stacks import predicted_shear, shear_stacks, shear_tensions
 
-#: Below these, a chain is flagged as too short.
-MIN_EFFECTIVE_SIZE = 400
-MIN_AUTOCORRELATION_LENGTHS = 10
 _OUTLIERS = 10
 
 
-def write_report(
-    paths: Sequence[Path], dataset: Path | None, folder: Path, *, replicates: int, key: Path | None = None
-) -> None:
+def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *, replicates: int) -> None:
     """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first chain's."""
-    chains = [read_chain(path, key) for path in paths]
+    paths = [chain.path for chain in chains]
     if len({chain.blinded_by for chain in chains}) > 1:
         raise InputError(
             "side by side, these chains would show the offsets; all must be blinded by one key, or none"
@@ -87,8 +82,7 @@ def write_report(
         labels=labels,
         blinded=bool(chains[0].blinded_by),
         constraints=_constraints(chains),
-        chains=[(label, chain, _is_long_enough(chain)) for label, chain in zip(labels, chains, strict=True)],
-        burn_in=BURN_IN,
+        chains=list(zip(labels, chains, strict=True)),
         replicates=replicates,
         p_values=[(each.title, each.p_value) for group in (counts, stacks, scatter) for each in group],
         profiles=profiles,
@@ -96,11 +90,6 @@ def write_report(
         images={name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode() for name in drawn},
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
-
-
-def _is_long_enough(chain: Chain) -> bool:
-    lengths = chain.autocorrelation_lengths or np.inf
-    return chain.effective_size >= MIN_EFFECTIVE_SIZE and lengths >= MIN_AUTOCORRELATION_LENGTHS
 
 
 def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:

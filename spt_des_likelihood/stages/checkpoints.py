@@ -7,6 +7,7 @@ whole whenever the sampler is waiting for a likelihood, and that is when the cop
 import math
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 from spt_des_likelihood.errors import InputError
@@ -23,8 +24,23 @@ MULTINEST_FILES = (
     "IS.iterinfo",
 )
 NAUTILUS_FILES = (".sampler_status.hdf5",)
+#: The ending of the file from which guided steps resume.
+GUIDED_ENDING = ".guided.npz"
 #: Copies are this many seconds apart at least, and take at most this share of the time.
 _INTERVAL, _SHARE_OF_TIME = 1.0, 0.02
+
+
+class Pacer:
+    """Runs a task now and then."""
+
+    def __init__(self, task: Callable[[], None]) -> None:
+        self.task, self._due = task, -math.inf
+
+    def run_if_due(self) -> bool:
+        if is_due := (began := time.monotonic()) > self._due:
+            self.task()
+            self._due = began + max(_INTERVAL, (time.monotonic() - began) / _SHARE_OF_TIME)
+        return is_due
 
 
 class Checkpoint:
@@ -33,7 +49,7 @@ class Checkpoint:
         self._files = {ending: Path(root + ending) for ending in endings}
         self._first = self._files[endings[0]]
         self._saved: tuple[int, int] | None = None
-        self._due = -math.inf
+        self.save_if_due = Pacer(self.save).run_if_due
 
     def restore(self) -> None:
         """Put the files back as they were at the last copy. Without one, the sampler starts afresh."""
@@ -50,11 +66,6 @@ class Checkpoint:
             raise InputError(
                 f"{self.archive} is damaged; restore it, or remove the chain to start again"
             ) from None
-
-    def save_if_due(self) -> None:
-        if (began := time.monotonic()) > self._due:
-            self.save()
-            self._due = began + max(_INTERVAL, (time.monotonic() - began) / _SHARE_OF_TIME)
 
     def save(self) -> None:
         status = self._first.stat() if self._first.exists() else None

@@ -16,14 +16,14 @@ def check_placement(ini: Any, our_options: Collection[str]) -> None:
     """Refuse misspelt options outside our stages' own sections, and options where no stage reads them."""
     texts = [text.lower() for section in ini.sections() for _, text in ini.items(section, raw=True)]
     variables = {name for name in ini.defaults() if any(f"%({name})" in text for text in texts)}
-    _refuse_near_misses("DEFAULT", ini.defaults().keys() - variables, our_options)
+    refuse_near_misses("DEFAULT", ini.defaults().keys() - variables, our_options)
     for name in _GUESSES.keys() & ini.defaults().keys() - variables:
         raise InputError(f"[DEFAULT]: unknown option '{name}'; did you mean '{_GUESSES[name]}'?")
     modules = ini.get("pipeline", "modules", fallback="").split()
     for section in set(ini.sections()) - set(modules):
         names = [name for name, _ in ini.items(section, raw=True, defaults=False)]
         if section == "pipeline":
-            _refuse_near_misses(section, names, _OPTIONAL_PIPELINE_KEYS)
+            refuse_near_misses(section, names, _OPTIONAL_PIPELINE_KEYS)
         if "file" in names:  # a module that this pipeline leaves out
             continue
         for name in names:
@@ -33,7 +33,7 @@ def check_placement(ini: Any, our_options: Collection[str]) -> None:
                 )
 
 
-def _refuse_near_misses(section: str, names: Collection[str], known: Collection[str]) -> None:
+def refuse_near_misses(section: str, names: Collection[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known and (near := difflib.get_close_matches(name, known, cutoff=0.75)):
             raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, near)}")

@@ -35,6 +35,8 @@ class GuardedPipeline(LikelihoodPipeline):
     checkpoint: Checkpoint | None = None
     #: Whether this is a sampler's run, in which every MPI rank calls `cleanup`.
     is_sampling = False
+    #: The start of the names of the chain's files, once they have been checked.
+    claimed_chain: str | None = None
     #: An open file, which keeps other runs from the same chain.
     chain_lock: IO[bytes] | None = None
 
@@ -78,8 +80,8 @@ class GuardedPipeline(LikelihoodPipeline):
         if self.blinding:
             with self._stopping_on_failure():
                 self._shown = values
-                self._revealed: Revealed = self.blinding.reveal(values)
-            values = values | self._revealed.values
+                self.revealed: Revealed = self.blinding.reveal(values)
+            values = values | self.revealed.values
         block = DataBlock()
         for name, value in values.items():  # twice as fast as CosmoSIS's own, which finds each value's type
             (block.put_double if isinstance(value, float) else block.put)(*name, value)
@@ -109,7 +111,7 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def likelihood(self, p: Any, return_data: bool = False, all_params: bool = False) -> Any:
         result = super().likelihood(p, return_data, all_params)
-        return (result[0] + self._revealed.ln_weight, *result[1:]) if self.blinding else result
+        return (result[0] + self.revealed.ln_weight, *result[1:]) if self.blinding else result
 
     def cleanup(self) -> None:
         super().cleanup()
@@ -137,7 +139,7 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def _conceal(self, block: Any, blinding: Blinding) -> None:
         """Leave in the block only the values shown, the goodness of the fit and the extra outputs."""
-        shown, true, shared = self._shown, self._revealed.values, self.analysis.shared
+        shown, true, shared = self._shown, self.revealed.values, self.analysis.shared
         values = {name: shown[name] for name in (shown if shared else true)}
         for name in self._extras_at_risk:
             if block.has_value(*name):
@@ -173,6 +175,18 @@ def as_set_up_error() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         raise CosmosisConfigurationError(f"error: {error}") from None
+
+
+@contextlib.contextmanager
+def stopping_all_ranks() -> Iterator[None]:
+    """As `as_set_up_error`, for an error that one rank meets alone."""
+    with as_set_up_error():
+        try:
+            yield
+        except (InputError, OSError) as error:
+            if processes.communicator():
+                _stop(f"error: {error}")
+            raise
 
 
 @contextlib.contextmanager

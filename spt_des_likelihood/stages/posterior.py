@@ -1,4 +1,4 @@
-"""An ini file's pipeline, as a posterior for the fits and samplers in `analysis`."""
+"""An ini file's pipeline, as a posterior for the fits and samplers in `inference`."""
 
 import configparser
 import contextlib
@@ -6,23 +6,31 @@ import io
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cosmosis.runtime import Inifile, LikelihoodPipeline, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
-from spt_des_likelihood.analysis.posterior import Point
 from spt_des_likelihood.cosmology.design import MIN_OMCH2
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
+from spt_des_likelihood.inference.posterior import Point, Posterior
+from spt_des_likelihood.inference.trials import Target
+from spt_des_likelihood.likelihood.blinding import Blinding, name_of
 from spt_des_likelihood.model.population import Parameters, whole_correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.block import ABUNDANCE, AVERAGE_PROFILES, MASS_CALIBRATION, REJECTION
-from spt_des_likelihood.stages.stage import Stage
+from spt_des_likelihood.stages.block import (
+    ABUNDANCE,
+    AVERAGE_PROFILES,
+    LIKELIHOODS,
+    MASS_CALIBRATION,
+    REJECTION,
+)
+from spt_des_likelihood.stages.pipeline import GuardedPipeline
 
 #: Entries by "section.name", as on CosmoSIS's command line.
 Overrides = Mapping[str, object]
@@ -97,46 +105,96 @@ def build_pipeline(ini: Path, options: Overrides | None = None, values: Override
         return LikelihoodPipeline(settings, override=keyed(values))
 
 
-class PipelinePosterior:
-    """Implements `analysis.posterior.Posterior`."""
+class PipelinePosterior(Posterior):
+    """In the values that the user sees."""
 
-    def __init__(self, ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> None:
-        self.pipeline = pipeline = build_pipeline(ini, options, values)
-        stages = [module.data for module in pipeline.modules if isinstance(module.data, Stage)]
-        if not stages or not pipeline.varied_params:
-            raise InputError(f"{ini}: the pipeline needs our stages, and at least one varied parameter")
+    def __init__(self, pipeline: Any) -> None:
+        self.pipeline = pipeline
         self.names = [str(parameter).lower() for parameter in pipeline.varied_params]
         self.low, self.high = pipeline.min_vector().astype(float), pipeline.max_vector().astype(float)
         self.start = pipeline.start_vector().astype(float)
         extra = [name.lower() for name in pipeline.output_names()[len(self.names) :]]
         self._derived = [place for place, name in enumerate(extra) if name not in self.names]
         self.derived_names = [extra[place] for place in self._derived]
-        summed = (
-            pipeline.likelihood_names
-            if isinstance(pipeline.likelihood_names, list)
-            else stages[0].analysis.stages
-        )
-        self._terms = [key for name, key in _CLUSTER_TERMS.items() if name in summed]
-        self._has_stacks = "average_profiles" in summed
+        summed = pipeline.likelihood_names
+        self._ours = [
+            name for name in pipeline.analysis.likelihoods if not isinstance(summed, list) or name in summed
+        ]
+
+    @classmethod
+    def of_ini(cls, ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Self:
+        pipeline = build_pipeline(ini, options, values)
+        if not isinstance(pipeline, GuardedPipeline) or not pipeline.varied_params:
+            raise InputError(f"{ini}: the pipeline needs our stages, and at least one varied parameter")
+        return cls(pipeline)
 
     def ln_prior(self, vector: Floats) -> float:
         return float(self.pipeline.prior(vector))
 
     def __call__(self, vector: Floats) -> Point:
+        return self._point_and_extras(vector)[0]
+
+    def _point_and_extras(self, vector: Floats) -> tuple[Point, Floats]:
+        """The extras are all of `[pipeline] extra_output`, even those that repeat a varied parameter."""
         ln_prior, nothing = self.ln_prior(vector), np.empty(0)
         if np.isfinite(ln_prior):
             ln_likelihood, extra, block = self.pipeline.likelihood(vector, return_data=True)
-            if block is not None and not block.has_value(*REJECTION):
-                terms = sum((block.get_double_array_1d(*key) for key in self._terms), np.zeros(1))
-                if self._has_stacks:
+            if ln_likelihood > -np.inf and not block.has_value(*REJECTION):
+                terms = sum(
+                    (block.get_double_array_1d(*_CLUSTER_TERMS[name]) for name in self._ours), np.zeros(1)
+                )
+                if "average_profiles" in self._ours:
                     terms = np.append(terms, block.get_double_array_1d(AVERAGE_PROFILES, "residuals"))
-                return Point(ln_likelihood, ln_prior, np.array(extra, dtype=float)[self._derived], terms)
-        return Point(-np.inf, ln_prior, nothing, nothing)
+                others = sum(
+                    block.get_double(LIKELIHOODS, f"{name}_like")
+                    for name in self.pipeline.likelihood_names
+                    if name not in self._ours
+                )
+                extras = np.array(extra, dtype=float)
+                return Point(ln_likelihood, ln_prior, extras[self._derived], terms, others), extras
+        return Point(-np.inf, ln_prior, nothing, nothing), np.full(self.pipeline.number_extra, np.nan)
 
     def vector_of(self, values: Parameters) -> Floats:
         return np.array(
             [values[section][name] for section, _, name in (n.partition("--") for n in self.names)]
         )
+
+
+class TruePosterior(PipelinePosterior, Target):
+    """In true values, even if the pipeline is blinded, whose map would only warp the shape to be learnt.
+
+    Its rows are those of an emcee chain, and they alone may be shown or stored.
+    """
+
+    def __init__(self, pipeline: Any) -> None:
+        super().__init__(pipeline)
+        self._varied = list(map(name_of, pipeline.varied_params))
+        self.start = self.true(self.start)
+
+    def true(self, shown: Floats) -> Floats:
+        return self._mapped(shown, self.pipeline.blinding)
+
+    def _mapped(self, vector: Floats, blinding: Blinding | None) -> Floats:
+        if blinding is None:
+            return vector
+        values = dict(zip(self._varied, vector.tolist(), strict=True))
+        return np.array(list((values | blinding.reveal(values).values).values()))
+
+    def __call__(self, vector: Floats) -> Point:
+        return self.point_and_row(vector)[0]
+
+    def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
+        blinding = self.pipeline.blinding
+        shown = self._mapped(vector, blinding and blinding.inverse)
+        point, extras = self._point_and_extras(shown)
+        row = np.concatenate([shown, extras, [point.ln_prior, point.ln_posterior]])
+        if blinding and point.ln_posterior > -np.inf:
+            revealed = self.pipeline.revealed
+            point = point._replace(
+                ln_likelihood=point.ln_likelihood - revealed.ln_weight,
+                ln_prior=point.ln_prior + revealed.ln_prior_ratio,
+            )
+        return point, row
 
 
 class FitPosterior(PipelinePosterior):

@@ -17,7 +17,7 @@ from spt_des_likelihood.analysis.header import RECORD_SECTION, read_header
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.outputs import replaced_file
 from spt_des_likelihood.stages import processes
-from spt_des_likelihood.stages.checkpoints import MULTINEST_FILES, NAUTILUS_FILES, Checkpoint
+from spt_des_likelihood.stages.checkpoints import GUIDED_ENDING, MULTINEST_FILES, NAUTILUS_FILES, Checkpoint
 from spt_des_likelihood.stages.fingerprint import fingerprint
 from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
 
@@ -39,12 +39,25 @@ def announce(pipeline: GuardedPipeline) -> None:
 def prepare_run() -> None:
     if not _latest or (pipeline := _latest.pop()()) is None:
         return
+    from spt_des_likelihood.stages import samplers  # noqa: F401  (it imports this module's users)
+    from spt_des_likelihood.stages.sampler_options import guided_options, stretch_walkers
+
     ini, pipeline.is_sampling = pipeline.options, True
     _set(ini, "runtime", import_samplers=" ".join(_other_imports(ini)))
     processes.prepare_ranks()
     processes.repair_smp(pipeline)
     Sampler.registry["metropolis"].supports_smp = False  # it would fail halfway
-    sampler = ini.get("runtime", "sampler", fallback="test").split()[-1]
+    *_, sampler = listed = ini.get("runtime", "sampler", fallback="test").split()
+    with as_set_up_error():
+        guided = {name: options for name in listed if (options := guided_options(ini, name))}
+        if "emcee" in guided:
+            _set(ini, "emcee", moves="guided", walkers=str(guided["emcee"].walkers))
+        elif "emcee" in listed:
+            _set(ini, "emcee", walkers=str(stretch_walkers(ini, pipeline.nvaried)))
+        if guided and not pipeline.varied_params:
+            raise InputError(
+                "no parameter is varied, so there is nothing to sample; use runtime.sampler=test"
+            )
     if sampler not in Sampler.registry or not Sampler.registry[sampler].needs_output:
         _set(ini, "runtime", resume="F")  # or CosmoSIS remarks on it
         return
@@ -55,14 +68,16 @@ def prepare_run() -> None:
             return
         if ini.get("output", "format", fallback="text") not in ("text", "txt"):
             raise InputError("[output] format must be text, the only one that can be resumed and unblinded")
-        chain = _Chain(filename.removesuffix(".txt"), sampler, ini)
+        chain = _Chain(filename.removesuffix(".txt"), sampler, ini, is_guided=sampler in guided)
+        pipeline.claimed_chain = filename.removesuffix(".txt")
         processes.on_first_rank(lambda: chain.claim(pipeline, record))
 
 
 class _Chain:
     """A chain's file, and those beside it that resuming needs."""
 
-    def __init__(self, base: str, sampler: str, ini: Any) -> None:
+    def __init__(self, base: str, sampler: str, ini: Any, *, is_guided: bool) -> None:
+        self._guided, self._is_guided = Path(f"{base}{GUIDED_ENDING}"), is_guided
         self._path, self._record = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
         self._sampler, self._ini = sampler, ini
         self._resume = ini.getboolean("runtime", "resume", fallback=True) or ini.getboolean(
@@ -89,13 +104,17 @@ class _Chain:
         pipeline.chain_lock = self._lock()
         first_rank = [self._path.with_stem(f"{self._path.stem}_1")] * self._has_a_file_for_each_rank
         written = next(filter(Path.exists, [self._path, *first_rank]), None)
-        if self._resume and written and (written.stat().st_size or self._archive.exists()):
+        if (
+            self._resume
+            and written
+            and (written.stat().st_size or any(map(Path.exists, (self._archive, self._guided))))
+        ):
             self._check(written, record)
             if self._sampler == "emcee":
-                _keep_whole_steps(self._path, self._ini.getint("emcee", "walkers", fallback=2))
+                _keep_whole_steps(self._path, self._ini.getint("emcee", "walkers"))
         else:
-            self._archive.unlink(missing_ok=True)
-            self._path.unlink(missing_ok=True)
+            for path in (self._archive, self._guided, self._path):
+                path.unlink(missing_ok=True)
         with replaced_file(self._record) as draft:
             draft.write_text(json.dumps(record, indent=1))
         if self._checkpoint:
@@ -127,8 +146,9 @@ class _Chain:
             raise InputError(
                 f"{written} cannot be resumed, as these have changed: {', '.join(changed)}; {_START_AGAIN}"
             )
-        if self._checkpoint and written.stat().st_size and not self._archive.exists():
-            raise InputError(f"{written} cannot be resumed without {self._archive}; {_START_AGAIN}")
+        needed = self._archive if self._checkpoint else self._guided if self._is_guided else written
+        if written.stat().st_size and not needed.exists():
+            raise InputError(f"{written} cannot be resumed without {needed}; {_START_AGAIN}")
 
 
 def _keep_whole_steps(path: Path, walkers: int) -> None:

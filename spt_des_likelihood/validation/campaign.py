@@ -59,7 +59,7 @@ def _fingerprint(recipe: Recipe, mode: str) -> str:
         for each in read_prior(ini, side.options, side.values)
     ]
     options = list(read_ini(ini, side.options))
-    digest = hashlib.sha256(repr((recipe, mode, options, prior)).encode())
+    digest = hashlib.sha256(repr((recipe, TRIAL_TYPES[mode]._fields, options, prior)).encode())
     tables = [text for (_, name), text in options if name in ("bins", "profile")] + [
         recipe.mock.profile or ""
     ]

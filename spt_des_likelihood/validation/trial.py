@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.analysis.derivatives import possible, slopes
-from spt_des_likelihood.analysis.fit import fisher_fit
-from spt_des_likelihood.analysis.importance import importance_sample
 from spt_des_likelihood.dataset.folder import read_survey
 from spt_des_likelihood.dataset.variants import Variant
+from spt_des_likelihood.inference.derivatives import possible, slopes
+from spt_des_likelihood.inference.sampler import Goal, sample
 from spt_des_likelihood.mocks.draw import Mock, draw_mock
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.posterior import (
     PipelinePosterior,
+    TruePosterior,
     dataset_override,
     keyed,
     read_ini,
@@ -48,7 +48,7 @@ class FullTrial(NamedTuple):
     error: list[float]
     #: The posterior probability below the truth.
     rank: list[float]
-    effective_size: float
+    converged: bool
 
 
 Trial = QuickTrial | FullTrial
@@ -62,7 +62,7 @@ def run_trial(recipe: Recipe, mode: str, seed: int) -> Trial:
     with tempfile.TemporaryDirectory() as folder:
         replace(mock, dataset=analysed).write(folder)
         options = {**analysis.options, **dataset_override(Path(folder))}
-        posterior = PipelinePosterior(Path(analysis.ini), options, analysis.values)
+        posterior = TruePosterior.of_ini(Path(analysis.ini), options, analysis.values)
     truth = posterior.vector_of(mock.truth)
     return _quick(posterior, truth) if mode == "quick" else _full(posterior, truth, for_sampler)
 
@@ -99,14 +99,14 @@ def _quick(posterior: PipelinePosterior, truth: Floats) -> QuickTrial:
     return QuickTrial(posterior.names + posterior.derived_names, *(each.tolist() for each in columns))
 
 
-def _full(posterior: PipelinePosterior, truth: Floats, generator: np.random.Generator) -> FullTrial:
-    start = fisher_fit(posterior, truth)
-    samples = importance_sample(posterior, start, effective_size=EFFECTIVE_SIZE, generator=generator)
-    truth = np.append(truth, possible(posterior, truth).derived)
-    mean = samples.weights @ samples.values
-    error = np.sqrt(samples.weights @ (samples.values - mean) ** 2)
-    rank = samples.weights @ (samples.values < truth)
+def _full(posterior: TruePosterior, truth: Floats, generator: np.random.Generator) -> FullTrial:
+    """One climb from the truth stands in for the search for peaks."""
+    sampler = sample(posterior, truth[None], Goal(EFFECTIVE_SIZE), int(generator.integers(2**31)))
     names = posterior.names + posterior.derived_names
+    truth = np.append(truth, possible(posterior, truth).derived)
+    columns = [name.lower() for name in posterior.pipeline.output_names()]
+    samples = np.concatenate(sampler.chain["row"])[:, list(map(columns.index, names))]
+    mean, error, rank = samples.mean(axis=0), samples.std(axis=0), np.mean(samples < truth, axis=0)
     return FullTrial(
-        names, truth.tolist(), mean.tolist(), error.tolist(), rank.tolist(), samples.effective_size
+        names, truth.tolist(), mean.tolist(), error.tolist(), rank.tolist(), sampler.has_converged
     )

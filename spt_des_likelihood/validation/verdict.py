@@ -8,7 +8,7 @@ from scipy import stats
 
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.validation.trial import EFFECTIVE_SIZE, FullTrial, QuickTrial, Trial
+from spt_des_likelihood.validation.trial import FullTrial, QuickTrial, Trial
 
 #: A correct analysis fails with at most this probability.
 FALSE_ALARM_RATE = 0.01
@@ -86,8 +86,8 @@ def _judge_full(trials: list[FullTrial]) -> Verdict:
         for name, p in zip(summary.names, column, strict=True)
     }
     misses = [name for name, p in corrected.items() if p < FALSE_ALARM_RATE]
-    if short := sum(trial.effective_size < EFFECTIVE_SIZE for trial in trials):
-        misses.append(f"an effective sample size of {EFFECTIVE_SIZE} in {short} mocks")
+    if short := sum(not trial.converged for trial in trials):
+        misses.append(f"convergence in {short} mocks")
     test = f"Bonferroni's test that each bias is under {TOLERATED_BIAS} sigma and each coverage is as stated"
     return summary._replace(test=test, p_value=float(min(corrected.values())), misses=misses)
 

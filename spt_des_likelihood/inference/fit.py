@@ -5,8 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from spt_des_likelihood.analysis.derivatives import Slopes, observed_precision, possible, slopes
-from spt_des_likelihood.analysis.posterior import Point, Posterior
+from spt_des_likelihood.inference.derivatives import (
+    SecantCurvature,
+    Slopes,
+    observed_precision,
+    possible,
+    slopes,
+)
+from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.numerics.arrays import Floats, Mask
 
 _MAX_CURVATURES = 12
@@ -78,9 +84,13 @@ def _within_bulk(posterior: Posterior, peak: Floats, mean: Floats, *, depth: flo
     return mean
 
 
-def fisher_fit(posterior: Posterior, start: Floats) -> Fit:
-    """The peak to about a fifth of a standard deviation, with errors from the Fisher matrix."""
-    peak, last, converged = _climb(posterior, start, None, tolerance=0.02, steps=100)
+def fisher_fit(posterior: Posterior, start: Floats, *, hasty: bool = False) -> Fit:
+    """The peak to about a fifth of a standard deviation, with errors from the Fisher matrix.
+
+    A `hasty` fit stops within about one, in a third of the calls.
+    """
+    tolerance, steps = (1.0, 40) if hasty else (0.02, 100)
+    peak, last, converged = _climb(posterior, start, None, tolerance=tolerance, steps=steps, hasty=hasty)
     return _laplace(posterior, peak, last, _expected_precision(last), converged)
 
 
@@ -96,16 +106,25 @@ def _expected_precision(found: Slopes) -> Floats:
 
 
 def _climb(
-    posterior: Posterior, start: Floats, curvature: Floats | None, *, tolerance: float, steps: int
+    posterior: Posterior,
+    start: Floats,
+    curvature: Floats | None,
+    *,
+    tolerance: float,
+    steps: int,
+    hasty: bool = False,
 ) -> tuple[Floats, Slopes, bool]:
     """Damped Newton steps within the bounds, until one promises less than `tolerance` in ln P.
 
-    Without `curvature`, each step uses the Fisher matrix.
+    Without `curvature`, each step uses the Fisher matrix. That knows nothing of other people's likelihoods,
+    so their curvature is learnt on the way, and added to it.
     """
-    width = posterior.high - posterior.low
-    vector, height, damping = start, possible(posterior, start).ln_posterior, 1.0
+    vector, point, damping = start, possible(posterior, start), 1.0
+    others = SecantCurvature(posterior)
     for _ in range(steps):
-        found = slopes(posterior, vector)
+        found = slopes(posterior, vector, point if hasty else None)
+        if curvature is None and found.others.any():
+            found = found._replace(fisher=found.fisher + others.updated(vector, found.others))
         precision = _expected_precision(found) if curvature is None else curvature
         gradient, precision, bounds = _in_prior_widths(posterior, vector, found, precision)
         bounds = np.minimum(bounds[0] + _MARGIN, 0), np.maximum(bounds[1] - _MARGIN, 0)
@@ -113,13 +132,21 @@ def _climb(
         if gradient @ step - step @ precision @ step / 2 < tolerance:
             return vector, found, True
         while True:
-            step = _bounded_step(gradient, precision, bounds, damping)
-            trial = np.clip(vector + step * width, posterior.low, posterior.high)
-            if (trial_height := posterior(trial).ln_posterior) > height:
+            # Far from the peak, the clusters' gradients overrate the curvature many times over.
+            tries = [(1, 1), (1 / 4, 1), (1 / 16, 1), (1, 16)] if hasty else [(1, 1)]
+            moves = [
+                _bounded_step(gradient, share * precision, bounds, more * damping) for share, more in tries
+            ]
+            trials = np.clip(vector + (posterior.high - posterior.low) * moves, posterior.low, posterior.high)
+            reached = posterior.at_each(trials)
+            best = int(np.argmax([each.ln_posterior for each in reached]))
+            if (gain := reached[best].ln_posterior - point.ln_posterior) > 0:
                 break
-            if (damping := damping * 4) > 1e12:
+            if (damping := damping * 4 ** len(tries)) > 1e12:
                 return vector, found, False
-        vector, height, damping = trial, trial_height, max(damping / 8, 1.0)
+        vector, point, damping = trials[best], reached[best], max(damping * tries[best][1] / 8, 1.0)
+        if hasty and gain < tolerance / 50:  # it is stuck against an edge
+            break
     return vector, found, False
 
 

@@ -1,0 +1,90 @@
+"""Fit the guide to a run's record."""
+
+import numpy as np
+
+from spt_des_likelihood.inference.guide import Basin, Guide, Move
+from spt_des_likelihood.inference.mixture import Mixture
+from spt_des_likelihood.inference.record import Record
+from spt_des_likelihood.inference.search import points_per_round
+from spt_des_likelihood.inference.stand_in import Dynamics, StandIn, travel
+from spt_des_likelihood.inference.stand_in_fit import fit_stand_in
+from spt_des_likelihood.inference.trials import Target, Trials
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+
+FIRST_SHARES = np.array([0.5, 0.25, 0.15, 0.1])
+#: No kind of move is given up altogether.
+_LEAST_SHARE = 0.01
+#: With several peaks, the walkers keep to their own for so many rounds, and then jump at least this often.
+_ROUNDS_APART, _LEAST_JUMPS = 2, 0.3
+#: A stand-in is fitted to at most this many rounds' worth of the latest points.
+_MEMORY = 12
+_CLOUD, _TUNING_POINTS, _FIRST_STEP, _PATH_ACCEPTANCE = 1000, 16, 0.2, 0.75
+
+
+def fit_guide(
+    record: Record, target: Target, power: float, earlier: Guide | None, generator: np.random.Generator
+) -> Guide:
+    """Each peak keeps its part even if all walkers have left it, so that they can come back."""
+    origins = [record.origins["vector"][record.peaks == peak] for peak in np.unique(record.peaks)]
+    homes = Mixture.joined(list(map(Mixture.about, origins)), np.ones(len(origins)))
+    visits = np.concatenate(record.history["vector"])
+    visited = visits[np.sort(np.unique(visits[:, 0], return_index=True)[1])]
+    nearest, tried_near = homes.likeliest(visited), homes.likeliest(record.trials["vector"])
+    counts, enough = np.bincount(nearest, minlength=len(origins)), points_per_round(len(target.low)) // 2
+
+    basins, mixtures, clouds = [], [], []
+    for peak, first_points in enumerate(origins):
+        # The later half of the visits, filled up with earlier points while they are few.
+        cloud = np.vstack([first_points, visited[nearest == peak]])[-max(counts[peak] // 2, enough) :]
+        mixture, old = Mixture.fitted(cloud, generator), earlier.basins[peak] if earlier else None
+        trials = record.trials[tried_near == peak]
+        stand_in = fit_stand_in(
+            trials if len(trials) > len(target.low) else record.trials, old and old.stand_in
+        )
+        dynamics = Dynamics(
+            mixture.inner_root, target.low, target.high, old.dynamics.step if old else _FIRST_STEP
+        )
+        basins.append(Basin(stand_in, _tuned(stand_in, dynamics, power, cloud[-_TUNING_POINTS:], generator)))
+        mixtures.append(mixture)
+        clouds.append(cloud)
+    mixture = Mixture.joined(mixtures, counts / counts.sum() + 1 / len(counts))
+    return Guide(
+        homes, basins, mixture, generator.permutation(np.vstack(clouds))[:_CLOUD], _shares(record), power
+    )
+
+
+def _tuned(
+    stand_in: StandIn, dynamics: Dynamics, power: float, vectors: Floats, generator: np.random.Generator
+) -> Dynamics:
+    """With the leapfrog step at which most paths from `vectors` are taken. It makes no exact call."""
+    for gain in np.geomspace(3, 1, 12):
+        taken = travel(stand_in, dynamics, power, vectors, 1, generator)[2]
+        dynamics = dynamics._replace(step=dynamics.step * float(np.exp(gain * (taken - _PATH_ACCEPTANCE))))
+    return dynamics
+
+
+def _shares(record: Record) -> Floats:
+    if not record.peaks.any():
+        return record.shares
+    jumps = 0.0 if record.rounds < _ROUNDS_APART else max(record.shares[Move.JUMP], _LEAST_JUMPS)
+    is_jump = np.arange(len(Move)) == Move.JUMP
+    return np.where(is_jump, jumps, record.shares * (1 - jumps) / record.shares[~is_jump].sum())
+
+
+def better_shares(shares: Floats, vectors: Floats, moves: Integers) -> Floats:
+    """Favour the moves that carry the slowest parameters furthest.
+
+    `moves`, of shape (steps, walkers), led from each step of `vectors` to the next.
+    """
+    squares = np.diff(vectors, axis=0) ** 2 / np.maximum(vectors.var(axis=(0, 1)), 1e-300)
+    worth = squares @ (squares.mean(axis=(0, 1)) + 1e-6) ** -2
+    # One step of average worth is counted in, for a move that was hardly tried.
+    scores = np.array([np.append(worth[moves == move], worth.mean()).mean() for move in Move]) + 1e-100
+    weights = shares * (scores / scores.max()) ** 2
+    return _LEAST_SHARE + (1 - len(Move) * _LEAST_SHARE) * weights / weights.sum()
+
+
+def worth_keeping(trials: Trials, homes: Mixture) -> Trials:
+    """The latest in each basin."""
+    nearest, most = homes.likeliest(trials["vector"]), _MEMORY * points_per_round(homes.means.shape[1])
+    return np.concatenate([trials[nearest == peak][-most:] for peak in np.unique(nearest)])

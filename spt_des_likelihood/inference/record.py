@@ -1,0 +1,57 @@
+"""All that a guided run needs in order to go on, and its file."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.inference.evidence import Evidence
+from spt_des_likelihood.inference.trials import Trials, Visits, records
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.outputs import replaced_file
+
+_TABLES = ("origins", "history", "trials")
+
+
+@dataclass
+class Record:
+    seed: int
+    origins: Visits  #: the first points, about each peak that the search found
+    peaks: Integers  #: which peak each is about
+    history: Visits  #: shape (steps, walkers), warm-up included
+    trials: Trials  #: the latest
+    shares: Floats  #: how often to make each kind of move
+    rounds: int = 0
+    chain_start: int = 0  #: the step at which the warm-up ended; 0 until then
+    evidence: Evidence | None = None  #: of the chain as it stands
+
+    def save(self, path: Path) -> None:
+        """Without the vectors, which may hold true values. The rows have them as they may be shown."""
+        arrays: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
+        arrays["evidence"] = self.evidence or ()
+        for table in _TABLES:
+            columns = arrays.pop(table)
+            arrays |= {f"{table}/{name}": columns[name] for name in columns.dtype.names if name != "vector"}
+        with replaced_file(path) as draft, draft.open("wb") as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, path: Path, vector_in: Callable[[Floats], Floats]) -> Self:
+        """`vector_in` gives the parameters behind a row."""
+        try:
+            with np.load(path) as file:
+                arrays: dict[str, Any] = {name: file[name][()] for name in file}
+            for table in _TABLES:
+                names = [name for name in arrays if name.startswith(f"{table}/")]
+                columns = {name.partition("/")[2]: arrays.pop(name) for name in names}
+                arrays[table] = records(vector=np.apply_along_axis(vector_in, -1, columns["row"]), **columns)
+            arrays["evidence"] = Evidence(*arrays["evidence"]) if len(arrays["evidence"]) else None
+            return cls(**arrays)
+        except (zipfile.BadZipFile, EOFError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{path} is damaged; restore it, or remove it and the chain to start again"
+            ) from None
