@@ -125,7 +125,7 @@ def test_separate_modes_get_their_shares(size):
 
 
 def test_walkers_that_cannot_cross_between_modes_do_not_converge(monkeypatch):
-    monkeypatch.setattr(guide_fit, "_shares", lambda record: np.array([0.5, 0.5, 0, 0]))
+    monkeypatch.setattr(guide_fit, "_shares", lambda record: np.array([0.5, 0.5, 0, 0, 0]))
     sampler = run(two_modes(2).toy, steps=200)
     assert sampler.is_finished
     assert not sampler.has_converged

@@ -67,3 +67,39 @@ def benchmark_all(tasks: tuple[str, ...], scales: tuple[float, ...], seed: int) 
         click.echo("|---" * (1 + len(scales)) + "|")
         for name in tasks or TASKS:
             click.echo(" | ".join([f"| `{name}`", *(each.measure(name) for each in workspaces)]) + " |")
+
+
+@click.command()
+@click.argument("samplers", nargs=-1)
+@click.option("--ini", type=PATH, default="ini/lcdm.ini", show_default=True)
+@click.option("--dataset", type=PATH, help="[default: the ini file's]")
+@key
+@click.option("--reference", type=PATH, help="The summary --json of a long chain.  [default: the first run]")
+@click.option(
+    "--seeds", type=click.IntRange(min=1), default=1, show_default=True, help="Runs of each sampler."
+)
+def benchmark_samplers(
+    samplers: tuple[str, ...],
+    ini: Path,
+    dataset: Path | None,
+    key: Path | None,
+    reference: Path | None,
+    seeds: int,
+) -> None:
+    """Time a whole posterior by each sampler, and print a Markdown table of their costs and errors.
+
+    SAMPLERS are any of guided, guided-mpi, multinest, nautilus and stretch; all of them take about an hour.
+    """
+    from spt_des_likelihood.stages.posterior import dataset_override
+    from spt_des_likelihood.timing.samplers import CONTENDERS, HEADINGS, Answer, cells, time_sampler
+
+    for name in samplers:
+        if name not in CONTENDERS:
+            raise InputError(f"there is no sampler '{name}'; {suggestion(name, list(CONTENDERS))}")
+    answer = Answer.read(reference) if reference else None
+    click.echo(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
+    for name in samplers or CONTENDERS:
+        for seed in range(1, seeds + 1):
+            cost, chain = time_sampler(ini, dataset_override(dataset) | key_override(key), name, seed)
+            answer = answer or Answer.of(chain)
+            click.echo(f"| {' | '.join([name, str(seed), *cells(cost, chain, answer)])} |")

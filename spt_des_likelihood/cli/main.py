@@ -58,6 +58,7 @@ for _command in (
     model_profile.model_profile,
     benchmark.benchmark,
     benchmark.benchmark_all,
+    benchmark.benchmark_samplers,
     emulator.train_emulator,
 ):
     main.add_command(_command)

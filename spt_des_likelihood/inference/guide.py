@@ -20,9 +20,12 @@ class Move(IntEnum):
     PATH = 1  #: one such path, for where the stand-in is only locally right
     JUMP = 2  #: a draw from the mixture, which crosses between peaks
     DIFFERENCE = 3  #: a random walk along the difference of two points of the cloud; it needs no fit at all
+    SCOUT = 4  #: a journey on a flattened stand-in, to where it may be far too low
 
 
-_PATHS = {Move.JOURNEY: 10, Move.PATH: 1}
+_PATHS = {Move.JOURNEY: 10, Move.PATH: 1, Move.SCOUT: 10}
+#: A scout divides ln Q by up to 1 + this / sqrt(parameters).
+_SCOUTS_REACH = 5
 _JUMP_DRAWS = 8
 
 
@@ -51,22 +54,25 @@ class Guide(NamedTuple):
     def propose(self, move: Move, vectors: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:
         """A point for each of `vectors`, and ln of the Hastings factor q(old | new) / q(new | old)."""
         if move in _PATHS:
-            return self._travel(_PATHS[move], vectors, generator)
+            flattening = 1 + (move is Move.SCOUT) * generator.uniform(0, _SCOUTS_REACH) / np.sqrt(
+                vectors.shape[1]
+            )
+            return self._travel(_PATHS[move], self.power / flattening, vectors, generator)
         if move is Move.JUMP:
             return self._jump(vectors, generator)
         one, another = self.cloud[generator.integers(len(self.cloud), size=(2, len(vectors)))]
         lengths = np.exp(generator.uniform(-2, 0.7, (len(vectors), 1))) / np.sqrt(vectors.shape[1])
         return vectors + lengths * (one - another), np.zeros(len(vectors))
 
-    def _travel(self, paths: int, vectors: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:
+    def _travel(
+        self, paths: int, power: float, vectors: Floats, generator: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         """An end in another basin is refused, as the way back would follow another stand-in."""
         nearest = self.homes.likeliest(vectors)
         ends, ln_factors = np.empty_like(vectors), np.empty(len(vectors))
         for peak in set(nearest.tolist()):
             own, (stand_in, dynamics) = nearest == peak, self.basins[peak]
-            ends[own], ln_factors[own], _ = travel(
-                stand_in, dynamics, self.power, vectors[own], paths, generator
-            )
+            ends[own], ln_factors[own], _ = travel(stand_in, dynamics, power, vectors[own], paths, generator)
         return ends, np.where(self.homes.likeliest(ends) == nearest, ln_factors, -np.inf)
 
     def _jump(self, vectors: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:

@@ -11,9 +11,11 @@ from spt_des_likelihood.inference.stand_in_fit import fit_stand_in
 from spt_des_likelihood.inference.trials import Target, Trials
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
-FIRST_SHARES = np.array([0.5, 0.25, 0.15, 0.1])
+FIRST_SHARES = np.array([0.5, 0.2, 0.1, 0.1, 0.1])
 #: No kind of move is given up altogether.
 _LEAST_SHARE = 0.01
+#: In the warm-up, scouts find the tails that a stand-in would otherwise never be sent to learn.
+_LEAST_SCOUTS = 0.2
 #: With several peaks, the walkers keep to their own for so many rounds, and then jump at least this often.
 _ROUNDS_APART, _LEAST_JUMPS = 2, 0.3
 #: A stand-in is fitted to at most this many rounds' worth of the latest points.
@@ -64,11 +66,19 @@ def _tuned(
 
 
 def _shares(record: Record) -> Floats:
-    if not record.peaks.any():
-        return record.shares
-    jumps = 0.0 if record.rounds < _ROUNDS_APART else max(record.shares[Move.JUMP], _LEAST_JUMPS)
-    is_jump = np.arange(len(Move)) == Move.JUMP
-    return np.where(is_jump, jumps, record.shares * (1 - jumps) / record.shares[~is_jump].sum())
+    shares = record.shares
+    if not record.chain_start:
+        shares = _with_share(shares, Move.SCOUT, max(shares[Move.SCOUT], _LEAST_SCOUTS))
+    if record.peaks.any():
+        jumps = 0.0 if record.rounds < _ROUNDS_APART else max(shares[Move.JUMP], _LEAST_JUMPS)
+        shares = _with_share(shares, Move.JUMP, jumps)
+    return shares
+
+
+def _with_share(shares: Floats, move: Move, share: float) -> Floats:
+    """The other moves keep their proportions."""
+    is_it = np.arange(len(Move)) == move
+    return np.where(is_it, share, shares * (1 - share) / shares[~is_it].sum())
 
 
 def better_shares(shares: Floats, vectors: Floats, moves: Integers) -> Floats:

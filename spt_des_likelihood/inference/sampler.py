@@ -145,8 +145,9 @@ class GuidedSampler:
             return
         self.mixing = self._mixing_of(record.history["vector"][-steps:])
         if self.mixing.r_hat.max() < _WARM_R_HAT or len(record.history) > self.goal.step_limit / 4:
-            self._walk(self._new_guide(1.0, generator), steps // 2, generator)  # back to the posterior itself
-            record.chain_start = len(record.history)
+            settling = steps // 2  # from the widened posterior back to the true one
+            record.chain_start = len(record.history) + settling
+            self._walk(self._new_guide(1.0, generator), settling, generator)
             self.mixing = self._mixing_of(self.chain["row"])
 
     def _extend_chain(self, generator: np.random.Generator) -> None:

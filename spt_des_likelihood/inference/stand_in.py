@@ -16,7 +16,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.jit import kernel
 
 #: The highest degree of a monomial.
-DEGREE = 4
+DEGREE = 8
 _LEAPFROG_STEPS = 10
 #: A path that meets more bounds than this in one step is given up.
 _MAX_BOUNCES = 50
@@ -27,6 +27,7 @@ class StandIn(NamedTuple):
     scale: Floats
     #: Shape (monomials, `DEGREE`). Each row names its factors: 0 is the number 1, and j is x[j - 1].
     monomials: Integers
+    degrees: Integers
     coefficients: NDArray[np.float32]  #: shape (polynomials, monomials)
     signs: Floats  #: one for each polynomial; the first is not used
     top: float  #: the highest ln P that it was fitted to
@@ -46,12 +47,14 @@ class Dynamics(NamedTuple):
 @kernel
 def _height_and_slope(stand_in: StandIn, vector: Floats, slope: Floats) -> float:
     """ln Q at `vector`. Its gradient is written to `slope`."""
-    factors, names = np.ones(len(vector) + 1), stand_in.monomials
-    factors[1:] = (vector - stand_in.centre) / stand_in.scale
-    monomials = np.empty(len(names), np.float32)
+    x, names = (vector - stand_in.centre) / stand_in.scale, stand_in.monomials
+    before, monomials = np.empty(names.shape), np.empty(len(names), np.float32)
     for m in range(len(names)):
-        a, b, c, d = names[m, 0], names[m, 1], names[m, 2], names[m, 3]
-        monomials[m] = factors[a] * factors[b] * factors[c] * factors[d]
+        product = 1.0
+        for place in range(DEGREE - stand_in.degrees[m], DEGREE):
+            before[m, place] = product
+            product *= x[names[m, place] - 1]
+        monomials[m] = product
 
     by_polynomial = stand_in.coefficients @ monomials  # their values, and then the derivatives of ln Q
     height = float(by_polynomial[0])
@@ -60,19 +63,15 @@ def _height_and_slope(stand_in: StandIn, vector: Floats, slope: Floats) -> float
         height += 0.5 * stand_in.signs[k] * by_polynomial[k] ** 2
         by_polynomial[k] *= stand_in.signs[k]
 
-    by_monomial, by_factor = by_polynomial @ stand_in.coefficients, np.zeros(len(factors))
+    by_monomial = by_polynomial @ stand_in.coefficients
+    slope[:] = 0
     for m in range(len(names)):
-        a, b, c, d = names[m, 0], names[m, 1], names[m, 2], names[m, 3]
-        without_cd = by_monomial[m] * factors[a] * factors[b]
-        without_ab = by_monomial[m] * factors[c] * factors[d]
-        if a:
-            by_factor[a] += without_ab * factors[b]
-        if b:
-            by_factor[b] += without_ab * factors[a]
-        by_factor[c] += without_cd * factors[d]
-        by_factor[d] += without_cd * factors[c]
+        after = float(by_monomial[m])
+        for place in range(DEGREE - 1, DEGREE - 1 - stand_in.degrees[m], -1):
+            slope[names[m, place] - 1] += before[m, place] * after
+            after *= x[names[m, place] - 1]
     for j in range(len(slope)):
-        slope[j] = by_factor[j + 1] / stand_in.scale[j]
+        slope[j] /= stand_in.scale[j]
     return stand_in.top + height if height < stand_in.headroom else -math.inf
 
 

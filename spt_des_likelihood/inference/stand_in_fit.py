@@ -22,6 +22,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 _COMPONENTS_PER_PARAMETER = 2
 _POINTS_PER_MONOMIAL = 2.5
+_FEW_PARAMETERS = 20
 #: Each pass tries the best of the monomials that are one factor away from those already chosen.
 _PARENTS, _CANDIDATES = 120, 300
 #: A monomial must lower the mean squared error of the polynomials by this much.
@@ -43,7 +44,8 @@ def fit_stand_in(trials: Trials, earlier: StandIn | None = None) -> StandIn:
     wanted = np.column_stack([trials["rest"], _principal_components(trials["sketch"], weights, size)])
     wanted -= np.average(wanted, weights=weights**2, axis=0)
     monomials = earlier.monomials if earlier else _all_monomials(size, 1)
-    for _ in range(1 if earlier else DEGREE - 1):
+    # Each pass can raise the degree by one. With few parameters it costs next to nothing.
+    for _ in range((1 if earlier else 2) + (size <= _FEW_PARAMETERS)):
         monomials = _better_monomials(monomials, factors, wanted * weights[:, None], weights)
     values = _evaluated(monomials, factors)
     polynomials = _least_squares(values * weights, wanted * weights[:, None]).T
@@ -55,7 +57,16 @@ def fit_stand_in(trials: Trials, earlier: StandIn | None = None) -> StandIn:
     curvatures, axes = np.linalg.eigh(form)
     coefficients = np.vstack([first, (axes * np.sqrt(np.abs(curvatures))).T @ eta]).astype(np.float32)
     signs = np.append(0, np.sign(curvatures))
-    return StandIn(centre, scale, monomials, coefficients, signs, float(top), size / 2 + 3.0)
+    return StandIn(
+        centre,
+        scale,
+        monomials,
+        np.count_nonzero(monomials, axis=1),
+        coefficients,
+        signs,
+        float(top),
+        size / 2 + 3.0,
+    )
 
 
 def _principal_components(sketches: NDArray[Any], weights: Floats, size: int) -> Floats:
@@ -92,9 +103,9 @@ def _all_monomials(size: int, degree: int) -> Integers:
 
 def _evaluated(monomials: Integers, factors: NDArray[Any]) -> NDArray[Any]:
     """Shape (monomials, points)."""
-    values = factors[monomials[:, 0]]
-    for column in monomials.T[1:]:
-        values *= factors[column]
+    values = factors[monomials[:, -1]]
+    for column in monomials.T[:-1]:
+        values[column > 0] *= factors[column[column > 0]]
     return values
 
 

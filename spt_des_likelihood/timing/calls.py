@@ -28,7 +28,8 @@ class Timings(NamedTuple):
     reference_call: float
 
 
-def _yardstick() -> float:
+def yardstick() -> float:
+    """The CPU seconds that a million normal CDFs take here."""
     arguments = np.random.default_rng(0).standard_normal(1_000_000)
     costs = []
     for _ in range(21):
@@ -64,4 +65,4 @@ def time_calls(ini: Path, overrides: Overrides, *, calls: int | None = None) -> 
                 began = clock()
                 module.execute(block)
                 stages[module.name] += (clock() - began) / len(points)
-        return Timings(call, stages, REFERENCE_IN_YARDSTICKS * _yardstick())
+        return Timings(call, stages, REFERENCE_IN_YARDSTICKS * yardstick())

@@ -17,24 +17,27 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(status)
 """
 
 
 class Cost(NamedTuple):
     seconds: float  #: by the clock
+    cpu_seconds: float
     megabytes: float  #: at the peak
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
 
 
-def time_command(program: str, *arguments: str, folder: Path | None = None) -> Cost:
+def time_command(program: str, *arguments: str, folder: Path | None = None, ranks: int = 1) -> Cost:
     """Run `spt-des` or `cosmosis` from this installation, with one thread for its libraries."""
     code = f"from {_ENTRY_POINTS[program]} import main; raise SystemExit(main())"
+    mpirun = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
     run = subprocess.run(
-        [sys.executable, "-c", _LAUNCHER, sys.executable, "-c", code, *arguments],
+        [sys.executable, "-c", _LAUNCHER, *mpirun, sys.executable, "-c", code, *arguments],
         cwd=folder,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
@@ -43,8 +46,8 @@ def time_command(program: str, *arguments: str, folder: Path | None = None) -> C
     )
     if run.returncode:
         raise InputError(f"{program} {' '.join(arguments)} failed:\n{run.stderr}")
-    seconds, peak = map(float, run.stdout.split())
-    return Cost(seconds, peak * _MEGABYTES_IN_RUSAGE)
+    seconds, cpu_seconds, peak = map(float, run.stdout.split())
+    return Cost(seconds, cpu_seconds, peak * _MEGABYTES_IN_RUSAGE)
 
 
 def time_start_up(ini: Path, overrides: Overrides) -> Cost:

@@ -20,7 +20,6 @@ class Analysis(NamedTuple):
 
 
 _DRAW = "--seed {seed} --area-scale {scale}"
-_CHAIN = "DEFAULT.dataset=data runtime.sampler=emcee emcee.samples=100"
 
 TASKS: dict[str, Command | Analysis] = {
     "--help": Command("spt-des --help", ()),
@@ -30,20 +29,17 @@ TASKS: dict[str, Command | Analysis] = {
         f"spt-des mock spt_sz --like mocks/spt_sz --values mocks/spt_sz/truth.ini {_DRAW}", ()
     ),
     "mock --sources": Command(f"spt-des mock sources --source-radius 3 {_DRAW}", ()),
-    **{
-        f"{name}.ini": Analysis(f"ini/{name}.ini")
-        for name in ("demo", "mock", "lcdm", "wcdm", "mass_calibration")
-    },
+    **{f"{name}.ini": Analysis(f"ini/{name}.ini") for name in ("mock", "lcdm", "wcdm", "mass_calibration")},
     "spt_sz_2019.ini": Analysis("ini/spt_sz_2019.ini", "spt_sz", ("mock --like",)),
     "average_profiles.ini": Analysis("ini/average_profiles.ini"),
     "average_profiles.ini on sources": Analysis("ini/average_profiles.ini", "sources", ("mock --sources",)),
     "evaluate": Command("spt-des evaluate data data/truth.ini"),
     "fit": Command("spt-des fit ini/lcdm.ini --dataset data"),
     "fit --forecast": Command("spt-des fit ini/lcdm.ini --dataset data --forecast"),
-    "2,400 emcee samples": Command(f"cosmosis ini/demo.ini -p {_CHAIN}"),
-    "summary": Command("spt-des summary output/demo.txt", ("2,400 emcee samples",)),
-    "masses": Command("spt-des masses output/demo.txt masses.ecsv", ("2,400 emcee samples",)),
-    "report": Command("spt-des report output/demo.txt", ("2,400 emcee samples",)),
+    "posterior": Command("cosmosis ini/demo.ini -p DEFAULT.dataset=data emcee.seed={seed}"),
+    "summary": Command("spt-des summary output/demo.txt", ("posterior",)),
+    "masses": Command("spt-des masses output/demo.txt masses.ecsv", ("posterior",)),
+    "report": Command("spt-des report output/demo.txt", ("posterior",)),
     "sample-variance": Command("spt-des sample-variance data data/truth.ini sz_medium"),
     "validate": Command("spt-des validate recipe.yaml --mocks 20", ()),
     "mock-sky": Command(f"spt-des mock-sky sky {_DRAW}", ()),
