@@ -112,8 +112,8 @@ def test_moments_and_evidence(known):
 def test_a_wrong_stand_in_does_not_bias_them(known, monkeypatch):
     def wrong(trials, earlier):
         """A sigma off in every parameter, and half as wide."""
-        right = stand_in_fit.fit_stand_in(trials, earlier)
-        return right._replace(centre=right.centre + right.scale, scale=right.scale / 2)
+        right, monomials = stand_in_fit.fit_stand_in(trials, earlier)
+        return right._replace(centre=right.centre + right.scale, scale=right.scale / 2), monomials
 
     monkeypatch.setattr(guide_fit, "fit_stand_in", wrong)
     check(known(), run(known().toy))
@@ -171,7 +171,7 @@ class Regression(Target):
 @pytest.fixture(scope="module")
 def fitted():
     trials = Regression().trials(np.random.default_rng(1).normal(0, 0.4, (800, 3)))
-    return stand_in_fit.fit_stand_in(trials[:400]), trials[400:]
+    return stand_in_fit.fit_stand_in(trials[:400])[0], trials[400:]
 
 
 def test_the_stand_in_predicts_points_that_it_has_not_seen(fitted):

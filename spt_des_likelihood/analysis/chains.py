@@ -103,7 +103,7 @@ def _assemble(path: Path, files: list[ChainFile], layout: Layout, blinding: Blin
     last = dict(zip(headings, np.moveaxis(table, -1, 0), strict=True))
     sizes, r_hats = np.full(len(names), 1 / np.sum(weights**2)), None
     if layout.walkers:
-        r_hats, unweighted = mixing_of(samples)
+        r_hats, unweighted, _ = mixing_of(samples)
         sizes *= unweighted / weights.size
     kept = weights.T > 0
     ln_likelihood = last["post"].T[kept] - last["prior"].T[kept]

@@ -1,4 +1,4 @@
-"""The guide: all that proposes the walkers' steps. It is fitted to the run so far, and then held fixed.
+"""The guide: all that proposes the walkers' steps. It is fitted to the run so far, and is fixed between fits.
 
 Every kind of proposal comes with its exact Hastings factor. So a poor guide slows a chain, but
 cannot bias it.
@@ -12,7 +12,7 @@ import numpy as np
 from spt_des_likelihood.inference.mixture import Mixture
 from spt_des_likelihood.inference.stand_in import Dynamics, StandIn, heights, travel
 from spt_des_likelihood.inference.trials import are_inside
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
 class Move(IntEnum):
@@ -23,7 +23,7 @@ class Move(IntEnum):
     SCOUT = 4  #: a journey on a flattened stand-in, to where it may be far too low
 
 
-_PATHS = {Move.JOURNEY: 10, Move.PATH: 1, Move.SCOUT: 10}
+_PATHS = {Move.JOURNEY: 7, Move.PATH: 1, Move.SCOUT: 7}
 #: A scout divides ln Q by up to 1 + this / sqrt(parameters).
 _SCOUTS_REACH = 5
 _JUMP_DRAWS = 8
@@ -34,6 +34,7 @@ class Basin(NamedTuple):
 
     stand_in: StandIn
     dynamics: Dynamics
+    monomials: Integers  #: the stand-in's, from which the next fit starts
 
 
 class Guide(NamedTuple):
@@ -71,7 +72,7 @@ class Guide(NamedTuple):
         nearest = self.homes.likeliest(vectors)
         ends, ln_factors = np.empty_like(vectors), np.empty(len(vectors))
         for peak in set(nearest.tolist()):
-            own, (stand_in, dynamics) = nearest == peak, self.basins[peak]
+            own, (stand_in, dynamics, _) = nearest == peak, self.basins[peak]
             ends[own], ln_factors[own], _ = travel(stand_in, dynamics, power, vectors[own], paths, generator)
         return ends, np.where(self.homes.likeliest(ends) == nearest, ln_factors, -np.inf)
 

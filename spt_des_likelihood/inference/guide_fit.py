@@ -1,6 +1,9 @@
 """Fit the guide to a run's record."""
 
+from itertools import combinations
+
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from spt_des_likelihood.inference.guide import Basin, Guide, Move
 from spt_des_likelihood.inference.mixture import Mixture
@@ -18,6 +21,8 @@ _LEAST_SHARE = 0.01
 _LEAST_SCOUTS = 0.2
 #: With several peaks, the walkers keep to their own for so many rounds, and then jump at least this often.
 _ROUNDS_APART, _LEAST_JUMPS = 2, 0.3
+#: In standard deviations. The two halves of one normal are 2.7 apart, and those of a flat density 3.5.
+_LEAST_GAP = 4.0
 #: A stand-in is fitted to at most this many rounds' worth of the latest points.
 _MEMORY = 12
 _CLOUD, _TUNING_POINTS, _FIRST_STEP, _PATH_ACCEPTANCE = 1000, 16, 0.2, 0.75
@@ -27,32 +32,53 @@ def fit_guide(
     record: Record, target: Target, power: float, earlier: Guide | None, generator: np.random.Generator
 ) -> Guide:
     """Each peak keeps its part even if all walkers have left it, so that they can come back."""
+    homes, first_points, visited = _homes_and_points(record)
+    tried_near, enough = homes.likeliest(record.trials["vector"]), points_per_round(len(target.low)) // 2
+    if earlier and len(earlier.basins) != len(visited):
+        earlier = None
+
+    basins, mixtures, clouds = [], [], []
+    for peak, (first, later) in enumerate(zip(first_points, visited, strict=True)):
+        # The later half of the visits, filled up with earlier points while they are few.
+        cloud = np.vstack([first, later])[-max(len(later) // 2, enough) :]
+        mixture, old = Mixture.fitted(cloud, generator), earlier.basins[peak] if earlier else None
+        trials = record.trials[tried_near == peak]
+        trials = trials if len(trials) > len(target.low) else record.trials
+        stand_in, monomials = fit_stand_in(trials, old.monomials if old else None)
+        dynamics = Dynamics(
+            mixture.inner_root, target.low, target.high, old.dynamics.step if old else _FIRST_STEP
+        )
+        dynamics = _tuned(stand_in, dynamics, power, cloud[-_TUNING_POINTS:], generator)
+        basins.append(Basin(stand_in, dynamics, monomials))
+        mixtures.append(mixture)
+        clouds.append(cloud)
+    counts = np.array(list(map(len, visited)))
+    mixture = Mixture.joined(mixtures, counts + counts.mean())
+    return Guide(
+        homes, basins, mixture, generator.permutation(np.vstack(clouds))[:_CLOUD], _shares(record), power
+    )
+
+
+def _homes_and_points(record: Record) -> tuple[Mixture, list[Floats], list[Floats]]:
+    """For each peak: a component, its first points, and the distinct points visited near it, in order."""
     origins = [record.origins["vector"][record.peaks == peak] for peak in np.unique(record.peaks)]
     homes = Mixture.joined(list(map(Mixture.about, origins)), np.ones(len(origins)))
     visits = np.concatenate(record.history["vector"])
     visited = visits[np.sort(np.unique(visits[:, 0], return_index=True)[1])]
-    nearest, tried_near = homes.likeliest(visited), homes.likeliest(record.trials["vector"])
-    counts, enough = np.bincount(nearest, minlength=len(origins)), points_per_round(len(target.low)) // 2
+    nearest = homes.likeliest(visited)
+    return homes, origins, [visited[nearest == peak] for peak in range(len(origins))]
 
-    basins, mixtures, clouds = [], [], []
-    for peak, first_points in enumerate(origins):
-        # The later half of the visits, filled up with earlier points while they are few.
-        cloud = np.vstack([first_points, visited[nearest == peak]])[-max(counts[peak] // 2, enough) :]
-        mixture, old = Mixture.fitted(cloud, generator), earlier.basins[peak] if earlier else None
-        trials = record.trials[tried_near == peak]
-        stand_in = fit_stand_in(
-            trials if len(trials) > len(target.low) else record.trials, old and old.stand_in
-        )
-        dynamics = Dynamics(
-            mixture.inner_root, target.low, target.high, old.dynamics.step if old else _FIRST_STEP
-        )
-        basins.append(Basin(stand_in, _tuned(stand_in, dynamics, power, cloud[-_TUNING_POINTS:], generator)))
-        mixtures.append(mixture)
-        clouds.append(cloud)
-    mixture = Mixture.joined(mixtures, counts / counts.sum() + 1 / len(counts))
-    return Guide(
-        homes, basins, mixture, generator.permutation(np.vstack(clouds))[:_CLOUD], _shares(record), power
-    )
+
+def merged_peaks(record: Record) -> Integers:
+    """`record.peaks`, with one number for those whose walkers mingle, as along a curved ridge."""
+    clouds = _homes_and_points(record)[2]
+    touching = np.identity(len(clouds), dtype=bool)
+    for pair in combinations(range(len(clouds)), 2):
+        if min(len(clouds[peak]) for peak in pair) > 2 * clouds[0].shape[1]:
+            both = Mixture.joined([Mixture.about(clouds[peak]) for peak in pair], np.ones(2))
+            gap = np.linalg.solve(both.inner_root, both.means[0] - both.means[1])
+            touching[pair] = np.linalg.norm(gap) < _LEAST_GAP
+    return connected_components(touching, directed=False)[1][record.peaks]
 
 
 def _tuned(

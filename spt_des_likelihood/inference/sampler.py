@@ -9,7 +9,13 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.convergence import Mixing, mixing_of
 from spt_des_likelihood.inference.evidence import Evidence, evidence_of
 from spt_des_likelihood.inference.guide import Guide
-from spt_des_likelihood.inference.guide_fit import FIRST_SHARES, better_shares, fit_guide, worth_keeping
+from spt_des_likelihood.inference.guide_fit import (
+    FIRST_SHARES,
+    better_shares,
+    fit_guide,
+    merged_peaks,
+    worth_keeping,
+)
 from spt_des_likelihood.inference.record import Record
 from spt_des_likelihood.inference.search import points_about_peaks, points_per_round
 from spt_des_likelihood.inference.trials import Target, ThisProcess, Trials, Visits, Workers, visits_of
@@ -23,8 +29,8 @@ _PATIENCE = 200
 _LEAST_ROUND, _LEAST_WARM_UP_ROUNDS = 10, 4
 #: The warm-up ends with a round whose own R-hat is below this.
 _WARM_R_HAT = 1.15
-#: The guide of a slow run is refitted whenever the run has grown by this factor.
-_GROWTH = 3
+#: The guide is refitted whenever the run has grown by this factor.
+_GROWTH = 2
 
 
 class Goal(NamedTuple):
@@ -42,7 +48,7 @@ class Goal(NamedTuple):
         return self.steps or math.ceil(_PATIENCE * max(self.effective_size, EFFECTIVE_SIZE) / self.walkers)
 
     def is_met_by(self, mixing: Mixing) -> bool:
-        return bool(mixing.r_hat.max() < self.r_hat and mixing.effective_size.min() >= self.effective_size)
+        return bool(mixing.r_hat.max() < self.r_hat and mixing.least_size >= self.effective_size)
 
 
 def _trials(target: Target, vectors: Floats) -> Trials:
@@ -131,7 +137,7 @@ class GuidedSampler:
             return f"Warming up: {len(self.record.history) - 1} steps of {self.goal.walkers} walkers"
         return (
             f"Sampling: {len(self.chain)} steps, {self.acceptance:.0%} accepted, "
-            f"effective size {self.mixing.effective_size.min():.0f} (to reach {self.goal.effective_size}), "
+            f"effective size {self.mixing.least_size:.0f} (to reach {self.goal.effective_size}), "
             f"R-hat {self.mixing.r_hat.max():.3f} (to reach {self.goal.r_hat:.3f})"
         )
 
@@ -141,6 +147,7 @@ class GuidedSampler:
         steps = max(points_per_round(size) / self.goal.walkers, _LEAST_ROUND)
         steps = math.ceil(steps * 1.3 ** max(record.rounds + 1 - _LEAST_WARM_UP_ROUNDS, 0))
         self._walk(self._new_guide(1 / (1 + 1.3 / math.sqrt(size)), generator), steps, generator)
+        record.peaks = merged_peaks(record)
         if record.rounds + 1 < _LEAST_WARM_UP_ROUNDS:
             return
         self.mixing = self._mixing_of(record.history["vector"][-steps:])
@@ -151,7 +158,6 @@ class GuidedSampler:
             self.mixing = self._mixing_of(self.chain["row"])
 
     def _extend_chain(self, generator: np.random.Generator) -> None:
-        """A usual run keeps one guide from start to end."""
         guide, done = self._guide, len(self.chain)
         if guide is None or len(self.record.history) > _GROWTH * self._guided_since:
             guide = self._new_guide(1.0, generator)

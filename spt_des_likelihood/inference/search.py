@@ -16,7 +16,7 @@ _EFFORT, _FEWEST_CLIMBS, _MOST_CLIMBS = 120, 4, 24
 #: A peak is left out if ln of its mass, in the normal approximation, is this far below the largest.
 _NEGLIGIBLE = 12.0
 #: Two peaks are separate if, at one of these places between them, ln P lies this far below both.
-_BETWEEN, _VALLEY = np.array([0.1, 0.3, 0.5, 0.7]), 1.0
+_BETWEEN, _VALLEY = np.array([0.1, 0.3, 0.5, 0.7]), 3.0
 #: The first points lie well within each normal approximation, as the posterior curves away from it.
 _SHRINK = 0.5
 

@@ -12,11 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.jit import kernel
 
-#: The highest degree of a monomial.
-DEGREE = 8
 _LEAPFROG_STEPS = 10
 #: A path that meets more bounds than this in one step is given up.
 _MAX_BOUNCES = 50
@@ -25,9 +23,9 @@ _MAX_BOUNCES = 50
 class StandIn(NamedTuple):
     centre: Floats  #: x = (parameters - centre) / scale
     scale: Floats
-    #: Shape (monomials, `DEGREE`). Each row names its factors: 0 is the number 1, and j is x[j - 1].
-    monomials: Integers
-    degrees: Integers
+    #: The first monomial is 1. Each other is an earlier one, its parent, times x[its variable - 1].
+    parents: NDArray[np.uint16]
+    variables: NDArray[np.uint16]
     coefficients: NDArray[np.float32]  #: shape (polynomials, monomials)
     signs: Floats  #: one for each polynomial; the first is not used
     top: float  #: the highest ln P that it was fitted to
@@ -47,31 +45,27 @@ class Dynamics(NamedTuple):
 @kernel
 def _height_and_slope(stand_in: StandIn, vector: Floats, slope: Floats) -> float:
     """ln Q at `vector`. Its gradient is written to `slope`."""
-    x, names = (vector - stand_in.centre) / stand_in.scale, stand_in.monomials
-    before, monomials = np.empty(names.shape), np.empty(len(names), np.float32)
-    for m in range(len(names)):
-        product = 1.0
-        for place in range(DEGREE - stand_in.degrees[m], DEGREE):
-            before[m, place] = product
-            product *= x[names[m, place] - 1]
-        monomials[m] = product
+    factors = np.ones(len(vector) + 1)
+    for j in range(len(vector)):
+        factors[j + 1] = (vector[j] - stand_in.centre[j]) / stand_in.scale[j]
+    parents, variables = stand_in.parents, stand_in.variables
+    values = np.ones(len(parents), np.float32)
+    for m in range(1, len(parents)):
+        values[m] = values[parents[m]] * factors[variables[m]]
 
-    by_polynomial = stand_in.coefficients @ monomials  # their values, and then the derivatives of ln Q
+    by_polynomial = stand_in.coefficients @ values  # their values, and then the derivatives of ln Q
     height = float(by_polynomial[0])
     by_polynomial[0] = 1
     for k in range(1, len(by_polynomial)):
         height += 0.5 * stand_in.signs[k] * by_polynomial[k] ** 2
         by_polynomial[k] *= stand_in.signs[k]
 
-    by_monomial = by_polynomial @ stand_in.coefficients
-    slope[:] = 0
-    for m in range(len(names)):
-        after = float(by_monomial[m])
-        for place in range(DEGREE - 1, DEGREE - 1 - stand_in.degrees[m], -1):
-            slope[names[m, place] - 1] += before[m, place] * after
-            after *= x[names[m, place] - 1]
+    by_value, by_factor = by_polynomial @ stand_in.coefficients, np.zeros(len(factors))
+    for m in range(len(parents) - 1, 0, -1):
+        by_value[parents[m]] += by_value[m] * factors[variables[m]]
+        by_factor[variables[m]] += by_value[m] * values[parents[m]]
     for j in range(len(slope)):
-        slope[j] /= stand_in.scale[j]
+        slope[j] = by_factor[j + 1] / stand_in.scale[j]
     return stand_in.top + height if height < stand_in.headroom else -math.inf
 
 

@@ -16,10 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from spt_des_likelihood.inference.stand_in import DEGREE, StandIn
+from spt_des_likelihood.inference.stand_in import StandIn
 from spt_des_likelihood.inference.trials import Trials
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
+#: The highest degree of a monomial. Clusters need 3 or 4, but a funnel needs more.
+_DEGREE = 8
 _COMPONENTS_PER_PARAMETER = 2
 _POINTS_PER_MONOMIAL = 2.5
 _FEW_PARAMETERS = 20
@@ -31,21 +33,24 @@ _LEAST_GAIN = 1e-5
 _RIDGE = 1.0
 
 
-def fit_stand_in(trials: Trials, earlier: StandIn | None = None) -> StandIn:
-    """`trials` are possible points. The monomials of an `earlier` fit save most of the search."""
+def fit_stand_in(trials: Trials, earlier: Integers | None = None) -> tuple[StandIn, Integers]:
+    """`trials` are possible points. Also returns the monomials, which as `earlier` shorten the next search.
+
+    Each is a row of eight factors in rising order, of which 0 is the number 1, and j is x[j - 1].
+    """
     size, top = trials["vector"].shape[1], trials["height"].max()
     # Points far below the peak say little about its neighbourhood.
     weights = 1 / (1 + (top - trials["height"]) / (size + 4)) ** 2
     weights /= np.sqrt(np.mean(weights**2))
     centre = np.average(trials["vector"], weights=weights**2, axis=0)
     scale = np.sqrt(np.average((trials["vector"] - centre) ** 2, weights=weights**2, axis=0))
-    factors = np.vstack([np.ones(len(trials)), ((trials["vector"] - centre) / scale).T])
+    factors = np.vstack([np.ones(len(trials)), ((trials["vector"] - centre) / scale).T]).copy(order="C")
 
     wanted = np.column_stack([trials["rest"], _principal_components(trials["sketch"], weights, size)])
     wanted -= np.average(wanted, weights=weights**2, axis=0)
-    monomials = earlier.monomials if earlier else _all_monomials(size, 1)
+    monomials = _all_monomials(size, 1) if earlier is None else earlier
     # Each pass can raise the degree by one. With few parameters it costs next to nothing.
-    for _ in range((1 if earlier else 2) + (size <= _FEW_PARAMETERS)):
+    for _ in range(1 + (earlier is None) + (size <= _FEW_PARAMETERS)):
         monomials = _better_monomials(monomials, factors, wanted * weights[:, None], weights)
     values = _evaluated(monomials, factors)
     polynomials = _least_squares(values * weights, wanted * weights[:, None]).T
@@ -55,18 +60,26 @@ def fit_stand_in(trials: Trials, earlier: StandIn | None = None) -> StandIn:
     first = rest + slopes[size + 1 :] @ eta
     first[: size + 1] += slopes[: size + 1]
     curvatures, axes = np.linalg.eigh(form)
-    coefficients = np.vstack([first, (axes * np.sqrt(np.abs(curvatures))).T @ eta]).astype(np.float32)
+    coefficients = np.vstack([first, (axes * np.sqrt(np.abs(curvatures))).T @ eta])
+    parents, variables, places = _as_tree(monomials)
+    in_tree = np.zeros((len(coefficients), len(parents)), np.float32)
+    in_tree[:, places] = coefficients
     signs = np.append(0, np.sign(curvatures))
-    return StandIn(
-        centre,
-        scale,
-        monomials,
-        np.count_nonzero(monomials, axis=1),
-        coefficients,
-        signs,
-        float(top),
-        size / 2 + 3.0,
-    )
+    return StandIn(centre, scale, parents, variables, in_tree, signs, float(top), size / 2 + 3.0), monomials
+
+
+def _as_tree(monomials: Integers) -> tuple[NDArray[np.uint16], NDArray[np.uint16], list[int]]:
+    """A stand-in's `parents` and `variables`, with any ancestors added, and each monomial's place there."""
+    places: dict[tuple[int, ...], int] = {(): 0}
+    links = [(0, 0)]
+    names: list[tuple[Any, ...]] = [tuple(filter(None, each)) for each in monomials.tolist()]
+    for name in sorted(
+        {each[:end] for each in names for end in range(1, len(each) + 1)}, key=lambda n: (len(n), n)
+    ):
+        places[name] = len(links)
+        links.append((places[name[:-1]], name[-1]))
+    parents, variables = np.array(links, np.uint16).T.copy()
+    return parents, variables, [places[name] for name in names]
 
 
 def _principal_components(sketches: NDArray[Any], weights: Floats, size: int) -> Floats:
@@ -98,14 +111,15 @@ def _least_squares(features: Floats, wanted: Floats, ridge: Floats | float = 0.0
 def _all_monomials(size: int, degree: int) -> Integers:
     """Up to that degree, the lowest first."""
     names = combinations_with_replacement(range(size + 1), degree)
-    return np.array([(0,) * (DEGREE - degree) + each for each in names])
+    return np.array([(0,) * (_DEGREE - degree) + each for each in names])
 
 
 def _evaluated(monomials: Integers, factors: NDArray[Any]) -> NDArray[Any]:
     """Shape (monomials, points)."""
     values = factors[monomials[:, -1]]
-    for column in monomials.T[:-1]:
-        values[column > 0] *= factors[column[column > 0]]
+    for row, monomial in zip(values, monomials[:, :-1].tolist(), strict=True):
+        for factor in filter(None, monomial):
+            row *= factors[factor]
     return values
 
 
