@@ -14,6 +14,7 @@ from spt_des_likelihood import ClusterLikelihood, draw_mock, read_values
 from spt_des_likelihood.cli.main import main
 
 ROOT = Path(__file__).parents[1]
+PROGRAMS = Path(sys.executable).parent
 DEMO = ROOT / "mocks" / "demo"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -34,8 +35,46 @@ def spt_des(*arguments):
 
 
 def cosmosis(folder, *arguments):
-    command = [Path(sys.executable).with_name("cosmosis"), *arguments]
+    command = [PROGRAMS / "cosmosis", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def on_two_ranks(*arguments):
+    if not (PROGRAMS / "mpirun").exists():
+        pytest.skip("this environment has no MPI")
+    # MPICH would spin while it waits, and starve the other tests.
+    return [
+        "env",
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD=1",
+        PROGRAMS / "mpirun",
+        "-n",
+        "2",
+        PROGRAMS / "cosmosis",
+        "--mpi",
+        *arguments,
+    ]
+
+
+def finish(command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=400, check=False, **options)
+
+
+def make_key(path, number=1):
+    """The same every time, so that the tests are."""
+    path.write_text(f"spt_des_likelihood blinding key, format 1\n{number:064x}\n".replace("000", "a7c"))
+    path.chmod(0o600)
+    return path
+
+
+def mark_blind(folder):
+    with (folder / "dataset.yaml").open("a") as file:
+        file.write("blind: true\n")
+
+
+def init(folder):
+    """`spt-des init`, and the tests' own ini files."""
+    assert spt_des("init", folder).exit_code == 0
+    shutil.copytree(ROOT / "tests/ini", folder / "ini", dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
@@ -71,7 +110,7 @@ def folder(small_mock, tmp_path):
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     """A folder from `spt-des init`, as the working directory."""
-    assert spt_des("init", tmp_path / "run").exit_code == 0
+    init(tmp_path / "run")
     monkeypatch.chdir(tmp_path / "run")
     yield tmp_path / "run"
     shutil.rmtree(tmp_path / "run")

@@ -217,23 +217,15 @@ def test_the_reports_stacks_pass_the_truth_and_fail_other_masses(truth, tmp_path
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_chain_gets_its_stacks_in_the_report_but_a_blinded_one_only_their_fit(workspace, blind):
     draw_mock(4, area_scale=0.1, source_radius=3).write("small")
-    options = [
-        "DEFAULT.dataset=small",
-        "multinest.live_points=30",
-        "multinest.tolerance=1",
-        "average_profiles.bins=coarse",
-    ]
-    options += [
-        "pipeline.modules=cosmology mass_function abundance average_profiles",
-        "multinest.random_seed=1",
-    ]
+    options = ["DEFAULT.dataset=small", "average_profiles.bins=coarse"]
+    options += ["pipeline.modules=cosmology mass_function abundance average_profiles", "emcee.seed=1"]
     key = []
     if blind:
         with (workspace / "small/dataset.yaml").open("a") as file:
             file.write("blind: true\n")
         assert spt_des("keygen", "secret").exit_code == 0
         options, key = [*options, "DEFAULT.blinding_key=secret"], ["--key", "secret"]
-    run = cosmosis(workspace, "ini/demo.ini", "-p", *options)
+    run = cosmosis(workspace, "ini/small.ini", "-p", *options)
     assert run.returncode == 0, run.stdout + run.stderr
     run = spt_des("report", "output/demo.txt", "--replicates", 20, *key)
     assert run.exit_code == 0, run.output

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
-from conftest import ROOT, cosmosis, spt_des
+from conftest import ROOT, cosmosis, make_key, mark_blind, spt_des
 from cosmosis.runtime import Inifile, Parameter
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,18 +24,6 @@ from spt_des_likelihood.stages.posterior import build_pipeline
 
 OMEGA_M, SIGMA_8 = (("cosmological_parameters", name) for name in ("omega_m", "sigma_8"))
 NUMBER = re.compile(r"-?\d+\.\d{5,}(?:[eE][+-]?\d+)?")
-
-
-def make_key(path, number=1):
-    """The same every time, so that the tests are."""
-    path.write_text(f"spt_des_likelihood blinding key, format 1\n{number:064x}\n".replace("000", "a7c"))
-    path.chmod(0o600)
-    return path
-
-
-def mark_blind(folder):
-    with (folder / "dataset.yaml").open("a") as file:
-        file.write("blind: true\n")
 
 
 @pytest.fixture
@@ -94,7 +82,7 @@ def test_a_bad_key_is_refused_without_being_shown(tmp_path):
 def test_nothing_runs_on_blind_data_without_a_key(blind):
     for command in (
         ["evaluate", "blind", "open/truth.ini"],
-        ["fit", "ini/demo.ini", "--dataset", "blind"],
+        ["fit", "ini/small.ini", "--dataset", "blind"],
         ["masses", "open/truth.ini", "masses.csv", "--dataset", "blind"],
     ):
         run = spt_des(*command)
@@ -126,6 +114,14 @@ def test_the_map_stays_in_the_prior_and_its_weight_is_its_jacobian(key, omega_m,
     assert middle.ln_weight == pytest.approx(
         np.log(np.prod(slopes) * sigma_8 / middle.values[SIGMA_8]), abs=1e-5
     )
+
+
+@given(st.floats(0.11, 0.49), st.floats(-1.9, -0.4))
+def test_the_inverse_map_gives_back_the_values_shown(key, omega_m, w):
+    rest = {"h0": 0.7, "ombh2": 0.022, "mnu": 0.06, "n_s": 0.96, "wa": 0.5}
+    blinding = blinding_for(key, rest | {"omega_m": "0.1 0.3 0.5", "w": "-2 -1 -0.33"})
+    shown = {OMEGA_M: omega_m, ("cosmological_parameters", "w"): w}
+    assert blinding.inverse.reveal(blinding.reveal(shown).values).values == pytest.approx(shown, abs=1e-7)
 
 
 def test_offsets_are_shared_unless_they_could_be_read_off(key):
@@ -179,8 +175,8 @@ def everything_in(folder):
 
 
 def test_an_unblinded_chain_is_a_plain_one_and_the_blinded_run_leaks_nothing(workspace, blind):
-    sampler = {"multinest.live_points": 120, "multinest.random_seed": 1, "multinest.feedback": "T"}
-    run = cosmosis(workspace, "ini/demo.ini", *flags(blind | sampler | {"runtime.verbosity": "standard"}))
+    sampler = {"runtime.sampler": "multinest", "multinest.random_seed": 1, "multinest.feedback": "T"}
+    run = cosmosis(workspace, "ini/small.ini", *flags(blind | sampler | {"runtime.verbosity": "standard"}))
     assert run.returncode == 0, run.stdout + run.stderr
     chain, original = workspace / "output/demo.txt", (workspace / "output/demo.txt").read_bytes()
     texts = {"stdout": run.stdout, "stderr": run.stderr}
@@ -193,6 +189,8 @@ def test_an_unblinded_chain_is_a_plain_one_and_the_blinded_run_leaks_nothing(wor
         assert result.exit_code == 0, result.stderr
         texts[command[0]] = result.output
     texts |= everything_in("output")
+    with np.load("output/demo.guided.npz") as record:
+        texts |= {name: str(record[name].ravel()[:9999].tolist()) for name in record if "sketch" not in name}
     assert "blinded" in texts["summary"]
     assert "are blinded" in texts["output/demo_report/index.html"]
     assert not list(Path("output/demo_report").glob("relations.*"))
@@ -229,8 +227,8 @@ def test_an_unblinded_chain_is_a_plain_one_and_the_blinded_run_leaks_nothing(wor
         assert [true.ln_likelihood[row], *true.samples[row, -2:]] == pytest.approx(
             [result.ln_likelihood, result.s_8, result.expected_count], rel=1e-9
         )
-    options = sampler | {"DEFAULT.dataset": "open", "DEFAULT.chain": "plain/chain"}
-    assert cosmosis(workspace, "ini/demo.ini", *flags(options)).returncode == 0
+    options = {"DEFAULT.dataset": "open", "DEFAULT.chain": "plain/chain", "emcee.seed": 1}
+    assert cosmosis(workspace, "ini/small.ini", *flags(options)).returncode == 0
     (mean, error), (expected, width) = (
         true.mean_and_error(),
         read_chain(workspace / "plain/chain.txt").mean_and_error(),
@@ -315,7 +313,7 @@ def test_the_saved_block_holds_no_true_value(workspace, blind, ini, with_other_p
 
 def test_an_extra_output_that_would_leak_is_refused(blind):
     with pytest.raises(InputError, match="'mass_variance/sigma_8' could give true values away"):
-        build_pipeline(Path("ini/demo.ini"), blind | {"pipeline.extra_output": "mass_variance/sigma_8"})
+        build_pipeline(Path("ini/small.ini"), blind | {"pipeline.extra_output": "mass_variance/sigma_8"})
 
 
 def test_fast_slow_caching_changes_no_blinded_bit(blind):
@@ -335,8 +333,8 @@ def test_evaluate_and_fit_are_blinded_as_a_chain_is(blind):
         found = json.loads(spt_des("evaluate", dataset, values, *key, "--json").stdout)
         return found["abundance"] + found["mass_calibration"]
 
-    for values in ("ini/values/demo.ini", "open/truth.ini"):  # with ranges, and a single point
-        pipeline = build_pipeline(Path("ini/demo.ini"), blind | {"pipeline.values": values})
+    for values in ("ini/values/small.ini", "open/truth.ini"):  # with ranges, and a single point
+        pipeline = build_pipeline(Path("ini/small.ini"), blind | {"pipeline.values": values})
         block = pipeline.run_results(pipeline.start_vector()).block
         found = evaluate("blind", values, "--key", "secret")
         assert found == pytest.approx(sum(block[name] for name in block.keys("likelihoods")))
@@ -346,7 +344,7 @@ def test_evaluate_and_fit_are_blinded_as_a_chain_is(blind):
     )
 
     shown, true = (
-        json.loads(spt_des("fit", "ini/demo.ini", "--dataset", name, "--key", "secret", "--json").stdout)
+        json.loads(spt_des("fit", "ini/small.ini", "--dataset", name, "--key", "secret", "--json").stdout)
         for name in ("blind", "open")
     )
     for name in true:
@@ -374,10 +372,10 @@ def test_a_tabulated_prior_is_unblinded_and_may_not_change(workspace, blind):
     Path("priors.ini").write_text(
         "[cosmological_parameters]\nomega_m = tabulated table.txt\nsigma_8 = gaussian 0.8 0.1\n"
     )
-    run = ["ini/demo.ini", *flags(blind | SHORT | {"pipeline.priors": "priors.ini"})]
+    run = ["ini/small.ini", *flags(blind | SHORT | {"pipeline.priors": "priors.ini"})]
     assert cosmosis(workspace, *run).returncode == 0
     assert spt_des("unblind", "output/demo.txt", "true.txt", "--key", "secret").exit_code == 0
-    assert spt_des("masses", "true.txt", "masses.csv", "--samples", 2).exit_code == 0
+    assert spt_des("masses", "true.txt", "masses.csv", "--samples", 2, "--allow-unconverged").exit_code == 0
 
     np.savetxt("table.txt", np.c_[grid, grid])
     assert "prior has changed" in spt_des("unblind", "output/demo.txt", "--key", "secret").stderr
@@ -385,9 +383,9 @@ def test_a_tabulated_prior_is_unblinded_and_may_not_change(workspace, blind):
 
 
 def test_the_list_samplers_columns_are_unblinded_by_name(workspace, blind):
-    assert cosmosis(workspace, "ini/demo.ini", *flags(blind | SHORT)).returncode == 0
+    assert cosmosis(workspace, "ini/small.ini", *flags(blind | SHORT)).returncode == 0
     again = {"runtime.sampler": "list", "list.filename": "output/demo.txt", "DEFAULT.chain": "output/list"}
-    assert cosmosis(workspace, "ini/demo.ini", *flags(blind | again)).returncode == 0
+    assert cosmosis(workspace, "ini/small.ini", *flags(blind | again)).returncode == 0
     tables = []
     for name in ("demo", "list"):
         assert spt_des("unblind", f"output/{name}.txt", f"{name}.txt", "--key", "secret").exit_code == 0
@@ -403,8 +401,17 @@ def test_a_chain_with_other_probes_opens_its_own_data_alone(workspace, blind):
     shared = {"pipeline.modules": "cosmology mass_function abundance other", "other.file": "other.py"}
     for name, options in (("plain", {"DEFAULT.dataset": "open"}), ("blinded", blind)):
         chain = {"DEFAULT.chain": f"output/{name}"}
-        assert cosmosis(workspace, "ini/demo.ini", *flags(options | SHORT | shared | chain)).returncode == 0
-        masses = ["masses", f"output/{name}.txt", f"{name}.csv", "--samples", 2, "--key", "secret"]
+        assert cosmosis(workspace, "ini/small.ini", *flags(options | SHORT | shared | chain)).returncode == 0
+        masses = [
+            "masses",
+            f"output/{name}.txt",
+            f"{name}.csv",
+            "--samples",
+            2,
+            "--key",
+            "secret",
+            "--allow-unconverged",
+        ]
         assert "another dataset" in spt_des(*masses, "--dataset", "mocks/demo").stderr
         if name == "plain":
             assert "the dataset is blind" in spt_des(*masses, "--dataset", "blind").stderr

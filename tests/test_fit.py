@@ -1,4 +1,4 @@
-"""Fits and importance sampling, against closed forms and grids."""
+"""Fits, against closed forms and grids."""
 
 import json
 
@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from conftest import cosmosis, spt_des
 from scipy.stats import truncnorm
-from spt_des_likelihood.analysis.importance import importance_sample
 
 from spt_des_likelihood.inference.fit import fisher_fit, fit, truncated_moments
-from spt_des_likelihood.inference.posterior import Point
+from spt_des_likelihood.inference.posterior import Point, Posterior
 
 
-class Regression:
+class Regression(Posterior):
     """Unit-normal data about a curve, with flat priors."""
 
     derived_names = ("sum",)
@@ -90,28 +89,23 @@ def test_truncated_moments_in_one_dimension(centre):
     assert (mean[0], covariance[0, 0]) == pytest.approx((expected.mean(), expected.var()), rel=1e-3)
 
 
-def test_importance_sampling_follows_a_curved_degeneracy():
-    posterior = Regression(
-        lambda vector: DESIGN @ [0.3 * vector[0], vector[1] + vector[0] ** 2], [0.5, 0], [-1, -2], [1.5, 1]
-    )
-    samples = importance_sample(
-        posterior,
-        fisher_fit(posterior, posterior.start),
-        effective_size=4000,
-        generator=np.random.default_rng(0),
-    )
-    mean, error = on_a_grid(posterior)
-    found = samples.weights @ samples.values[:, :2]
-    assert samples.effective_size >= 4000
-    assert np.all(np.abs(found - mean) < 0.1 * error)
-    np.testing.assert_allclose(
-        np.sqrt(samples.weights @ (samples.values[:, :2] - found) ** 2), error, rtol=0.07
-    )
+def test_a_climb_learns_the_curvature_of_other_peoples_likelihoods():
+    class WithOthers(Regression):
+        def __call__(self, vector):
+            point, others = super().__call__(vector), -0.5 * ((vector[0] - vector[1] + 1.2) / 0.002) ** 2
+            return point._replace(ln_likelihood=point.ln_likelihood + others, ln_others=others)
+
+    posterior = WithOthers(lambda vector: DESIGN @ vector, [1, 2], [-5, -5], [9, 9])
+    result, tie = fisher_fit(posterior, posterior.start), np.array([1, -1]) / 0.002
+    covariance = np.linalg.inv(DESIGN.T @ DESIGN + np.outer(tie, tie))
+    assert result.converged
+    np.testing.assert_allclose(result.peak, covariance @ (DESIGN.T @ posterior.data - 600 * tie), atol=0.01)
+    np.testing.assert_allclose(result.covariance, covariance, rtol=0.3)
 
 
 def test_fit_finds_the_peak_that_maxlike_finds_and_seeds_emcee(workspace):
-    found = json.loads(spt_des("fit", "ini/demo.ini", "--json", "--walkers", "walkers.txt").stdout)
-    cosmosis(workspace, "ini/demo.ini", "-p", "runtime.sampler=maxlike", "DEFAULT.chain=output/peak")
+    found = json.loads(spt_des("fit", "ini/small.ini", "--json", "--walkers", "walkers.txt").stdout)
+    cosmosis(workspace, "ini/small.ini", "-p", "runtime.sampler=maxlike", "DEFAULT.chain=output/peak")
     for entry, value in zip(list(found.values())[:6], np.loadtxt("output/peak.txt"), strict=False):
         assert entry["value"] == pytest.approx(value, abs=0.03 * entry["error"])
     settings = [
@@ -120,7 +114,7 @@ def test_fit_finds_the_peak_that_maxlike_finds_and_seeds_emcee(workspace):
         "emcee.samples=2",
         "emcee.nsteps=2",
     ]
-    assert cosmosis(workspace, "ini/demo.ini", "-p", *settings).returncode == 0
+    assert cosmosis(workspace, "ini/small.ini", "-p", *settings).returncode == 0
     assert np.loadtxt("output/demo.txt")[:, 0].std() == pytest.approx(
         found["cosmological_parameters--omega_m"]["error"], rel=0.5
     )
@@ -128,7 +122,7 @@ def test_fit_finds_the_peak_that_maxlike_finds_and_seeds_emcee(workspace):
 
 def test_a_forecast_has_the_errors_of_a_typical_mock(workspace):
     fitted, forecast = (
-        json.loads(spt_des("fit", "ini/demo.ini", "--json", *flag).stdout) for flag in ([], ["--forecast"])
+        json.loads(spt_des("fit", "ini/small.ini", "--json", *flag).stdout) for flag in ([], ["--forecast"])
     )
     assert forecast["cosmological_parameters--sigma_8"]["value"] == 0.83
     for name, entry in forecast.items():

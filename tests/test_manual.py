@@ -12,16 +12,17 @@ from spt_des_likelihood.cli.main import main
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Added to the end of each command.
 SMALLER = {
-    "cosmosis": "runtime.sampler=emcee emcee.samples=12",
+    "cosmosis": "runtime.sampler=emcee emcee.moves=stretch emcee.samples=3",
     "mock": "--area-scale 0.02",
-    "report": "--replicates 20",
-    "masses": "--samples 3",
+    "report": "--replicates 20 --allow-unconverged",
+    "masses": "--samples 3 --allow-unconverged",
+    "summary": "--allow-unconverged",
     "validate": "--mocks 20",
     "benchmark": "--calls 2",
     "benchmark-all": "init --area-scale 0.1",
 }
 #: These need data that are not ours, or minutes at any size, and have tests of their own.
-ELSEWHERE = ("import", "train-emulator", "--mode full")
+ELSEWHERE = ("import", "train-emulator", "--mode full", "benchmark-samplers")
 #: What a page takes for granted.
 BEFORE = {"looking-at-results": ["cosmosis ini/wcdm.ini -p DEFAULT.dataset=y3"]}
 

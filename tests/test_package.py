@@ -21,6 +21,7 @@ LAYERS = [
     "model",
     "dataset",
     "cosmology",
+    "inference",
     "numerics",
 ]
 

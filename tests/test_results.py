@@ -9,7 +9,8 @@ from astropy.table import Table
 from brute_force import BruteForce
 from colossus.cosmology.cosmology import setCosmology
 from colossus.halo.mass_adv import changeMassDefinitionCModel
-from conftest import DEMO, changed, cosmosis, spt_des
+from conftest import DEMO, changed, cosmosis, init, spt_des
+from getdist import MCSamples
 from scipy.stats import kstest
 
 from spt_des_likelihood import ClusterLikelihood, draw_mock
@@ -24,18 +25,13 @@ from spt_des_likelihood.report import checks, stacks
 def finished(tmp_path_factory):
     """A folder with a short chain on a small mock, one of whose fields has a name that is markup."""
     folder = tmp_path_factory.mktemp("results") / "run"
-    spt_des("init", folder)
+    init(folder)
     draw_mock(4, area_scale=0.2).write(folder / "small")
     for name in ("clusters.csv", "des_profiles.csv", "hst_lenses.csv", "hst_profiles.csv"):
         table = folder / "small" / name
         table.write_text(table.read_text().replace("mock-", "<b>$"))
-    settings = [
-        "DEFAULT.dataset=small",
-        "multinest.live_points=60",
-        "multinest.tolerance=1",
-        "multinest.random_seed=1",
-    ]
-    assert cosmosis(folder, "ini/demo.ini", "-p", *settings).returncode == 0
+    settings = ["DEFAULT.dataset=small", "emcee.seed=1"]
+    assert cosmosis(folder, "ini/small.ini", "-p", *settings).returncode == 0
     return folder
 
 
@@ -102,6 +98,7 @@ def test_the_report_is_one_page_in_which_names_stay_text(chain, tmp_path):
     assert "<b>" not in page
     assert "&lt;b&gt;$" in page
     assert "(+0.00 sigma)" in page
+    assert "{:.2f} ± {:.2f}".format(*read_chain(chain).evidence) in page
     assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 5
     assert len(list((tmp_path / "report").glob("*.p[nd][gf]"))) == 10
 
@@ -163,15 +160,17 @@ def test_shot_noise_outweighs_sample_variance_in_the_deepest_field(demo, truth):
     assert np.all((rows[:, 1] > 3) & (rows[:, 3] < rows[:, 2]))
 
 
-@pytest.mark.parametrize("correlation_time", [20, 2000])
-def test_an_emcee_chain_is_measured_in_autocorrelation_times(tmp_path, correlation_time):
-    memory, generator = (correlation_time - 1) / (correlation_time + 1), np.random.default_rng(0)
-    steps = [generator.standard_normal(200)]
-    for _ in range(999):
-        steps.append(memory * steps[-1] + np.sqrt(1 - memory**2) * generator.standard_normal(200))
-    header = "a--b prior post\nsampler=emcee\nwalkers=200\nsamples=1000\nn_varied=1"
-    header += "\n# START_OF_PRIORS_INI\n# END_OF_PRIORS_INI"
-    table = np.outer(steps, [1, 0, 0])
-    np.savetxt(tmp_path / "chain.txt", table, header=header, footer="complete=1", comments="#")
-    lengths = read_chain(tmp_path / "chain.txt").autocorrelation_lengths
-    assert lengths == pytest.approx(max(700 / correlation_time, 1), rel=0.3)
+def test_getdist_sees_the_effective_size_of_an_emcee_chain(tmp_path):
+    """With the walkers interleaved it would see 28,000 independent samples, and draw speckle."""
+    generator, steps = np.random.default_rng(0), [np.zeros(20)]
+    for _ in range(1999):
+        steps.append(0.96 * steps[-1] + 0.28 * generator.standard_normal(20))
+    header = (
+        "a--b prior post\nsampler=emcee\nwalkers=20\nn_varied=1\n# START_OF_PRIORS_INI\n# END_OF_PRIORS_INI"
+    )
+    np.savetxt(
+        tmp_path / "chain.txt", np.outer(steps, [1, 0, 0]), header=header, footer="complete=1", comments="#"
+    )
+    chain, expected = read_chain(tmp_path / "chain.txt"), 28_000 * 0.04 / 1.96
+    assert chain.effective_sizes == pytest.approx([expected], rel=0.3)
+    assert MCSamples(samples=chain.samples).getEffectiveSamples(0) == pytest.approx(expected, rel=0.4)

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import cosmosis, spt_des
+from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
 
 from spt_des_likelihood.analysis.chains import read_chain
 from spt_des_likelihood.analysis.header import read_header
 
-PROGRAMS = Path(sys.executable).parent
 FIXED = [
     "-v",
     "sz_relation.mass_slope=1.63",
@@ -25,31 +24,17 @@ FIXED = [
     "richness_relation.mass_slope=1.18",
 ]
 SAMPLERS = {
+    "guided": ["emcee.effective_size=1000", "emcee.seed=1"],
     "emcee": ["emcee.walkers=12", "emcee.samples=700", "emcee.nsteps=10"],
-    "multinest": ["multinest.live_points=200", "multinest.update_interval=20", "multinest.efficiency=0.15"],
+    "multinest": [
+        "multinest.live_points=200",
+        "multinest.update_interval=20",
+        "multinest.efficiency=0.15",
+        "multinest.constant_efficiency=F",
+    ],
     "nautilus": ["nautilus.n_live=150", "nautilus.n_eff=500", "nautilus.n_networks=0", "nautilus.seed=1"],
 }
 SHORT = ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=4"]
-
-
-def on_two_ranks(*arguments):
-    if not (PROGRAMS / "mpirun").exists():
-        pytest.skip("this environment has no MPI")
-    # MPICH would spin while it waits, and starve the other tests.
-    return [
-        "env",
-        "MPIR_CVAR_ENABLE_HEAVY_YIELD=1",
-        PROGRAMS / "mpirun",
-        "-n",
-        "2",
-        PROGRAMS / "cosmosis",
-        "--mpi",
-        *arguments,
-    ]
-
-
-def finish(command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=400, check=False, **options)
 
 
 def kill_once(command, has_progressed):
@@ -70,17 +55,18 @@ def kill_once(command, has_progressed):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, folder, sampler):
     options = [
-        "ini/demo.ini",
+        "ini/small.ini",
         *FIXED,
         "-p",
         f"DEFAULT.dataset={folder}",
-        f"runtime.sampler={sampler}",
+        f"runtime.sampler={sampler.replace('guided', 'emcee')}",
         *SAMPLERS[sampler],
     ]
     chain, checkpoint = workspace / "output/demo.txt", workspace / "output/demo.checkpoint.zip"
-    if sampler == "emcee":
-        kill_once(on_two_ranks(*options), lambda: chain.exists() and chain.stat().st_size > 300_000)
-        kept = chain.read_bytes()[:250_000]
+    if sampler in ("guided", "emcee"):
+        size = 300_000 if sampler == "emcee" else 30_000
+        kill_once(on_two_ranks(*options), lambda: chain.exists() and chain.stat().st_size > size)
+        kept = chain.read_bytes()[: size * 5 // 6]
         os.truncate(chain, chain.stat().st_size - 333)  # as if it had been killed in the middle of a row
     else:
         kill_once(on_two_ranks(*options), lambda: checkpoint.exists() and checkpoint.stat().st_size > 150_000)
@@ -104,8 +90,9 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
     )
     assert np.all(np.abs(mean - expected) < 0.5 * width)
     np.testing.assert_allclose(error, width, rtol=0.3)
-    if sampler == "emcee":
+    if sampler in ("guided", "emcee"):
         assert chain.read_bytes().startswith(kept)
+    if sampler == "emcee":
         assert len(np.loadtxt(chain)) == 12 * 700
 
     samples = read_chain(chain).samples  # a finished run stays as it is
@@ -114,7 +101,7 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
 
 
 def test_a_chain_is_neither_resumed_nor_lost_once_its_inputs_change(workspace, folder):
-    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
+    options = ["ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
     assert cosmosis(workspace, *options).returncode == 0
     chain = workspace / "output/demo.txt"
     before, record = chain.read_bytes(), read_header(chain).record
@@ -141,7 +128,7 @@ def test_a_chain_is_neither_resumed_nor_lost_once_its_inputs_change(workspace, f
     moved = folder.rename(folder.with_name("moved"))
     assert cosmosis(workspace, *options, f"DEFAULT.dataset={moved}", "emcee.samples=7").returncode == 0
     assert len(np.loadtxt(chain)) == 12 * 7
-    assert cosmosis(workspace, "ini/demo.ini", "-p", *SHORT, "runtime.resume=F").returncode == 0
+    assert cosmosis(workspace, "ini/small.ini", "-p", *SHORT, "runtime.resume=F").returncode == 0
     assert len(np.loadtxt(chain)) == 12 * 4
 
 
@@ -160,7 +147,7 @@ def execute(block):
 def test_failures_are_counted_and_bugs_stop_the_run(workspace, folder, launch):
     (workspace / "other.py").write_text(OTHER_PROBE)
     options = [
-        "ini/demo.ini",
+        "ini/small.ini",
         "-p",
         f"DEFAULT.dataset={folder}",
         *SHORT,
@@ -189,7 +176,7 @@ def test_failures_are_counted_and_bugs_stop_the_run(workspace, folder, launch):
 
 def test_smp_does_not_hang_after_threads_have_run(workspace, folder):
     options = [
-        "ini/demo.ini",
+        "ini/small.ini",
         "--smp",
         "2",
         "--only",
@@ -206,7 +193,7 @@ def test_ranks_start_with_no_cache_and_a_home_that_cannot_be_written(workspace, 
     (workspace / "home").write_text("a file, so that not even root can write under it")
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     run = finish(
-        on_two_ranks("ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT),
+        on_two_ranks("ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT),
         env=environment | {"HOME": str(workspace / "home")},
     )
     assert run.returncode == 0, run.stdout + run.stderr
@@ -216,7 +203,7 @@ def test_ranks_start_with_no_cache_and_a_home_that_cannot_be_written(workspace, 
 def test_metropolis_refuses_smp_before_it_samples(workspace, folder):
     run = cosmosis(
         workspace,
-        "ini/demo.ini",
+        "ini/small.ini",
         "--smp",
         "2",
         "-p",
@@ -229,7 +216,7 @@ def test_metropolis_refuses_smp_before_it_samples(workspace, folder):
 
 def test_ranks_that_do_not_know_of_one_another_cannot_share_a_chain(workspace, folder):
     """As when the launcher is of another MPI than the environment's, or --mpi is left out."""
-    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT, "emcee.samples=1000000"]
+    options = ["ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT, "emcee.samples=1000000"]
     chain, second = workspace / "output/demo.txt", []
 
     def another_has_tried():
@@ -258,7 +245,7 @@ def test_each_rank_has_one_thread_and_colossus_writes_nothing(workspace, folder)
     environment = {name: value for name, value in os.environ.items() if "THREADS" not in name}
     cache = environment.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     run = finish(
-        on_two_ranks("ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *options),
+        on_two_ranks("ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *options),
         env=environment | {"HOME": str(home), "XDG_CACHE_HOME": cache},
     )
     assert run.returncode == 0, run.stdout + run.stderr
@@ -268,7 +255,7 @@ def test_each_rank_has_one_thread_and_colossus_writes_nothing(workspace, folder)
 
 
 def test_a_run_leaves_the_files_of_other_runs_alone(workspace, folder):
-    options = ["ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
+    options = ["ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT]
     for name in ("run_1", "run"):
         assert cosmosis(workspace, *options, f"DEFAULT.chain=output/{name}").returncode == 0
 

@@ -188,7 +188,7 @@ def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
         "spoiler.file=spoiler.py",
         "runtime.sampler=emcee",
     ]
-    run = cosmosis(workspace, "ini/demo.ini", "-p", *settings)
+    run = cosmosis(workspace, "ini/small.ini", "-p", *settings)
     assert run.returncode == 1
     assert "the abundance likelihood is nan" in run.stderr
 
@@ -196,8 +196,9 @@ def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
 @pytest.mark.parametrize(
     "settings",
     [
-        ["runtime.sampler=multinest", "multinest.live_points=100", "multinest.random_seed=1"],
-        ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=600"],
+        ["emcee.seed=1"],
+        ["runtime.sampler=multinest", "multinest.random_seed=1"],
+        ["emcee.samples=600", "emcee.walkers=12"],
         [
             "runtime.sampler=nautilus",
             "nautilus.n_live=150",
@@ -216,7 +217,7 @@ def test_each_sampler_finds_the_posterior_on_a_grid(workspace, folder, truth, se
     variables = [
         f"{section}.{name}={truth[section][name]}" for section, names in fixed.items() for name in names
     ]
-    run = cosmosis(workspace, "ini/demo.ini", "-p", f"DEFAULT.dataset={folder}", *settings, "-v", *variables)
+    run = cosmosis(workspace, "ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *settings, "-v", *variables)
     assert run.returncode == 0, run.stderr
     mean, error = read_chain(workspace / "output/demo.txt").mean_and_error()
 
@@ -235,15 +236,20 @@ def test_each_sampler_finds_the_posterior_on_a_grid(workspace, folder, truth, se
     width = np.sqrt(np.average((grid - expected) ** 2, weights=weights, axis=0))
     assert np.all(np.abs(mean[:2] - expected) < 0.4 * width)
     np.testing.assert_allclose(error[:2], width, rtol=0.3)
-    assert "0.8300" in spt_des("summary", "output/demo.txt", "--truth", folder / "truth.ini").stdout
+    assert (
+        "0.8300"
+        in spt_des(
+            "summary", "output/demo.txt", "--truth", folder / "truth.ini", "--allow-unconverged"
+        ).stdout
+    )
 
 
 def test_maxlike_and_test_samplers_run(workspace, demo, truth):
-    run = cosmosis(workspace, "ini/demo.ini", "-p", "runtime.sampler=maxlike")
+    run = cosmosis(workspace, "ini/small.ini", "-p", "runtime.sampler=maxlike")
     assert run.returncode == 0, run.stderr
     peak = np.genfromtxt(workspace / "output/demo.txt", names=True)["like"]
     assert 0.5 < peak - demo.ln_likelihood(truth) < 12
-    assert cosmosis(workspace, "ini/demo.ini", "-p", "runtime.sampler=test").returncode == 0
+    assert cosmosis(workspace, "ini/small.ini", "-p", "runtime.sampler=test").returncode == 0
     assert (workspace / "output/demo/abundance/values.txt").exists()
 
 

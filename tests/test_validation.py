@@ -11,12 +11,12 @@ from spt_des_likelihood.validation.recipe import read_recipe
 from spt_des_likelihood.validation.trial import FullTrial
 from spt_des_likelihood.validation.verdict import judge
 
-RECIPE = "mock: {area_scale: 0.3}\nanalysis: {ini: ini/demo.ini}\n"
+RECIPE = "mock: {area_scale: 0.3}\nanalysis: {ini: ini/small.ini}\n"
 
 
-def trials(seed, *, bias=0.0, spread=1.0, effective_size=300):
+def trials(seed, *, bias=0.0, spread=1.0, converged=True):
     pulls = bias + spread * np.random.default_rng(seed).standard_normal((200, 4))
-    return [FullTrial(list("abcd"), [0] * 4, row, [1] * 4, ndtr(-row), effective_size) for row in pulls]
+    return [FullTrial(list("abcd"), [0] * 4, row, [1] * 4, ndtr(-row), converged) for row in pulls]
 
 
 def test_the_false_alarm_rate_is_as_stated():
@@ -29,7 +29,7 @@ def test_the_false_alarm_rate_is_as_stated():
         ({"bias": 0.45}, "bias"),
         ({"spread": 1.4}, "coverage"),
         ({"spread": 0.65}, "coverage"),
-        ({"effective_size": 50}, "effective"),
+        ({"converged": False}, "convergence"),
     ],
 )
 def test_each_kind_of_fault_fails(fault, miss):
@@ -63,7 +63,7 @@ def test_a_run_resumes_and_gives_the_same_table_on_processes(workspace):
     )
     assert (folder / "mock_00000.json").stat().st_mtime_ns == kept
 
-    values = workspace / "ini/values/demo.ini"
+    values = workspace / "ini/values/small.ini"
     values.write_text(values.read_text().replace("0.15 0.28", "0.2 0.28"))
     assert "another recipe" in spt_des("validate", "small.yaml", "--mode", "full", "--mocks", 4).stderr
 
@@ -91,14 +91,14 @@ def test_mpi_ranks_give_the_same_table(workspace):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("mock: {area_scales: 2}\nanalysis: {ini: ini/demo.ini}", "did you mean 'area_scale'"),
+        ("mock: {area_scales: 2}\nanalysis: {ini: ini/small.ini}", "did you mean 'area_scale'"),
         ("analysis: {ini: ini/none.ini}", "ini/none.ini"),
         (
-            "mock: {values: {sz_relation.slope: 1}}\nanalysis: {ini: ini/demo.ini}",
+            "mock: {values: {sz_relation.slope: 1}}\nanalysis: {ini: ini/small.ini}",
             "unknown parameter 'slope'",
         ),
         (
-            "analysis: {ini: ini/demo.ini, calibration: {contamination: {offset: 1}}}",
+            "analysis: {ini: ini/small.ini, calibration: {contamination: {offset: 1}}}",
             "unknown key 'contamination.offset'",
         ),
         (RECIPE, "needs at least 8 mocks"),

@@ -67,7 +67,7 @@ def test_a_lensing_variant_is_the_dataset_that_says_so(workspace, folder, truth,
     edit_manifest(folder, other_profiles="other.csv")
     usual = ClusterLikelihood(folder).ln_likelihood(truth)
     pipeline = build_pipeline(
-        Path("ini/demo.ini"),
+        Path("ini/small.ini"),
         {f"DEFAULT.{name}": each for name, each in (change | {"dataset": folder}).items()},
     )
     words = [word for name, value in change.items() for word in ("--set", f"{name}={value}")]
@@ -185,7 +185,7 @@ def test_sigma_8_in_each_bin_is_an_extra_output_that_blinding_hides(workspace):
         "cosmological_parameters.mnu": 0,
         "cosmological_parameters.omega_m": 0.3,
     }
-    pipeline = build_pipeline(Path("ini/demo.ini"), options, values)
+    pipeline = build_pipeline(Path("ini/small.ini"), options, values)
     theirs = colossus_cosmology.setCosmology(
         "test", flat=True, H0=70, Om0=0.3, Ob0=0.045, sigma8=0.8, ns=0.965, persistence=""
     )
@@ -193,7 +193,7 @@ def test_sigma_8_in_each_bin_is_an_extra_output_that_blinding_hides(workspace):
     assert pipeline.run_results(pipeline.start_vector()).extra == pytest.approx(expected, rel=1e-3)
     mark_blind(workspace / "mocks/demo")
     blinded = build_pipeline(
-        Path("ini/demo.ini"), options | {"DEFAULT.blinding_key": make_key(workspace / "key")}, values
+        Path("ini/small.ini"), options | {"DEFAULT.blinding_key": make_key(workspace / "key")}, values
     )
     assert ("growth", "amplitude_2") in blinded.blinding.hidden
     assert len(blinded.run_results(blinded.start_vector()).block.keys("growth")) == 3

@@ -1,5 +1,6 @@
 """What each sampler's rows mean: which are samples, with what weight, and from which Markov chain."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +39,9 @@ def layout_of(path: Path) -> Layout:
 
 def _input_of(path: Path, named: Path) -> Path:
     for place in (named, path.with_name(named.name)):
-        if place.resolve() != path.resolve() and any(place.parent.glob(f"{place.stem}*")):
-            return files_of(place)[0]
+        with suppress(InputError):
+            if place.resolve() != path.resolve():
+                return files_of(place)[0]
     raise InputError(f"{path} reweights {named}, which says how to read it; put that chain beside it")
 
 

@@ -19,7 +19,7 @@ class Move(IntEnum):
     JOURNEY = 0  #: so many Hamiltonian paths on the stand-in that the end is nearly independent of the start
     PATH = 1  #: one such path, for where the stand-in is only locally right
     JUMP = 2  #: a draw from the mixture, which crosses between peaks
-    DIFFERENCE = 3  #: a random walk along the difference of two points of the cloud; it needs no fit at all
+    AMBLE = 3  #: a random step in the shape of a nearby component of the mixture; it needs no stand-in
     SCOUT = 4  #: a journey on a flattened stand-in, to where it may be far too low
 
 
@@ -41,7 +41,6 @@ class Guide(NamedTuple):
     homes: Mixture  #: a component for each peak, which decides what is nearest to it
     basins: list[Basin]
     mixture: Mixture
-    cloud: Floats  #: points that walkers have visited, shape (points, parameters)
     shares: Floats  #: how often to make each `Move`
     power: float  #: the steps follow P^power
 
@@ -59,11 +58,7 @@ class Guide(NamedTuple):
                 vectors.shape[1]
             )
             return self._travel(_PATHS[move], self.power / flattening, vectors, generator)
-        if move is Move.JUMP:
-            return self._jump(vectors, generator)
-        one, another = self.cloud[generator.integers(len(self.cloud), size=(2, len(vectors)))]
-        lengths = np.exp(generator.uniform(-2, 0.7, (len(vectors), 1))) / np.sqrt(vectors.shape[1])
-        return vectors + lengths * (one - another), np.zeros(len(vectors))
+        return (self._jump if move is Move.JUMP else self.mixture.amble)(vectors, generator)
 
     def _travel(
         self, paths: int, power: float, vectors: Floats, generator: np.random.Generator

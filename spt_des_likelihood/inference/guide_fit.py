@@ -19,13 +19,15 @@ FIRST_SHARES = np.array([0.5, 0.2, 0.1, 0.1, 0.1])
 _LEAST_SHARE = 0.01
 #: In the warm-up, scouts find the tails that a stand-in would otherwise never be sent to learn.
 _LEAST_SCOUTS = 0.2
+#: Jumps alone would mix the bulk quickly, and leave out any tail that the mixture lacks.
+_AMBLES_PER_JUMP = 0.35
 #: With several peaks, the walkers keep to their own for so many rounds, and then jump at least this often.
 _ROUNDS_APART, _LEAST_JUMPS = 2, 0.3
 #: In standard deviations. The two halves of one normal are 2.7 apart, and those of a flat density 3.5.
 _LEAST_GAP = 4.0
 #: A stand-in is fitted to at most this many rounds' worth of the latest points.
 _MEMORY = 12
-_CLOUD, _TUNING_POINTS, _FIRST_STEP, _PATH_ACCEPTANCE = 1000, 16, 0.2, 0.75
+_TUNING_POINTS, _FIRST_STEP, _PATH_ACCEPTANCE = 16, 0.2, 0.75
 
 
 def fit_guide(
@@ -37,7 +39,7 @@ def fit_guide(
     if earlier and len(earlier.basins) != len(visited):
         earlier = None
 
-    basins, mixtures, clouds = [], [], []
+    basins, mixtures = [], []
     for peak, (first, later) in enumerate(zip(first_points, visited, strict=True)):
         # The later half of the visits, filled up with earlier points while they are few.
         cloud = np.vstack([first, later])[-max(len(later) // 2, enough) :]
@@ -51,12 +53,9 @@ def fit_guide(
         dynamics = _tuned(stand_in, dynamics, power, cloud[-_TUNING_POINTS:], generator)
         basins.append(Basin(stand_in, dynamics, monomials))
         mixtures.append(mixture)
-        clouds.append(cloud)
     counts = np.array(list(map(len, visited)))
     mixture = Mixture.joined(mixtures, counts + counts.mean())
-    return Guide(
-        homes, basins, mixture, generator.permutation(np.vstack(clouds))[:_CLOUD], _shares(record), power
-    )
+    return Guide(homes, basins, mixture.with_halo(), _shares(record), power)
 
 
 def _homes_and_points(record: Record) -> tuple[Mixture, list[Floats], list[Floats]]:
@@ -95,6 +94,7 @@ def _shares(record: Record) -> Floats:
     shares = record.shares
     if not record.chain_start:
         shares = _with_share(shares, Move.SCOUT, max(shares[Move.SCOUT], _LEAST_SCOUTS))
+    shares = _with_share(shares, Move.AMBLE, max(shares[Move.AMBLE], _AMBLES_PER_JUMP * shares[Move.JUMP]))
     if record.peaks.any():
         jumps = 0.0 if record.rounds < _ROUNDS_APART else max(shares[Move.JUMP], _LEAST_JUMPS)
         shares = _with_share(shares, Move.JUMP, jumps)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, log_softmax
 
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 _MAX_COMPONENTS, _MAX_POINTS = 12, 3000
 #: A component is fitted for this many points for each of its free numbers.
 _POINTS_PER_NUMBER = 4
+_HALO_SHARE, _HALO_WIDTH = 0.25, 3.0
 
 
 class Mixture(NamedTuple):
@@ -53,6 +54,12 @@ class Mixture(NamedTuple):
             fit.fit((points - mean) @ whole.whiteners[0].T)
         return cls.of(fit.weights_, mean + fit.means_ @ root.T, root @ fit.covariances_ @ root.T)
 
+    def with_halo(self) -> "Mixture":
+        """With a wide, faint copy of each component, to reach tails that no point has shown yet."""
+        factor = 1 + _HALO_WIDTH / np.sqrt(self.means.shape[1])
+        wide = self._replace(roots=factor * self.roots, whiteners=self.whiteners / factor)
+        return self.joined([self, wide], np.array([1 - _HALO_SHARE, _HALO_SHARE]))
+
     @property
     def inner_root(self) -> Floats:
         """The Cholesky factor of the components' mean covariance, which leaves out the gaps between them."""
@@ -69,6 +76,17 @@ class Mixture(NamedTuple):
         for component in np.unique(chosen):
             points[chosen == component] = points[chosen == component] @ self.roots[component].T
         return points + self.means[chosen]
+
+    def amble(self, points: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """A random step from each point, and ln of its Hastings factor.
+
+        It has the shape of one component, which is drawn by its share of the density at the point.
+        """
+        (count, size), before = points.shape, log_softmax(self._ln_parts(points), axis=0)
+        chosen = np.argmax(before + generator.gumbel(size=before.shape), axis=0)
+        lengths = np.exp(generator.uniform(-0.7, 1.4, (count, 1))) / np.sqrt(size)
+        ends = points + lengths * (self.roots[chosen] @ generator.standard_normal((count, size, 1)))[..., 0]
+        return ends, (log_softmax(self._ln_parts(ends), axis=0) - before)[chosen, np.arange(count)]
 
     def ln_density(self, points: Floats) -> Floats:
         return np.logaddexp.reduce(self._ln_parts(points))

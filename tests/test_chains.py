@@ -1,0 +1,171 @@
+"""Every sampler's chain, on a likelihood whose posterior and evidence are known."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import PROGRAMS, cosmosis, finish, make_key, mark_blind, on_two_ranks, spt_des
+
+from spt_des_likelihood.analysis.chains import read_chain
+from spt_des_likelihood.analysis.header import read_header
+
+NORMAL = """
+import math
+def setup(options):
+    return options.get_double("module_options", "centre", 0.3)
+def execute(block, centre):
+    x = (block["cosmological_parameters", "omega_m"] - centre) / 0.02
+    y = (block["cosmological_parameters", "sigma_8"] - 0.8) / 0.03
+    block["likelihoods", "normal_like"] = -(x * x + y * y) / 2 - math.log(2 * math.pi * 0.02 * 0.03)
+    return 0
+"""
+NAMES = ["cosmological_parameters--omega_m", "cosmological_parameters--sigma_8"]
+MEAN, ERROR, LN_EVIDENCE = np.array([0.3, 0.8]), np.array([0.02, 0.03]), -np.log(0.3 * 0.4)
+RUN = [
+    *("ini/small.ini", "--only", *NAMES, "-p", "DEFAULT.dataset=data", "DEFAULT.blinding_key=key"),
+    *("pipeline.modules=cosmology normal", "normal.file=normal.py"),
+    "pipeline.extra_output=cosmological_parameters/s_8",
+]
+SETTINGS = {
+    "emcee": "seed=1",
+    "multinest": "random_seed=1",
+    "metropolis": "samples=8000 covmat=widths.txt",
+    "zeus": "walkers=6 samples=250",
+    "polychord": "live_points=100 num_repeats=3 feedback=0 base_dir=output polychord_outfile_root=poly random_seed=1",
+    "dynesty": "nlive=150 dlogz=0.2 min_ncall=150 min_eff=90 update_interval=1.0",
+}
+
+
+def options(sampler, settings=None):
+    words = (SETTINGS[sampler] if settings is None else settings).split()
+    return [*RUN, f"runtime.sampler={sampler}", *(f"{sampler}.{each}" for each in words)]
+
+
+@pytest.fixture(autouse=True)
+def _normal(workspace, small_mock):
+    small_mock.write("data")
+    mark_blind(Path("data"))
+    make_key(Path("key"))
+    Path("normal.py").write_text(NORMAL)
+    Path("output/clusters").mkdir(parents=True)  # PolyChord needs it
+    np.savetxt("widths.txt", 2 * ERROR)
+
+
+def run(*arguments):
+    result = cosmosis(".", *arguments)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def check_unblinded(chain, mean=MEAN):
+    """To four times the noise of the least effective size that `summary` accepts."""
+    assert json.loads(spt_des("summary", chain, "--json").stdout)["blinded"]
+    assert spt_des("masses", chain, "masses.csv", "--key", "key", "--samples", 2).exit_code == 0
+    assert spt_des("unblind", chain, "true.txt", "--key", "key").exit_code == 0
+    found = json.loads(spt_des("summary", "true.txt", "--json").stdout)
+    assert list(found["parameters"]) == [*NAMES, "cosmological_parameters--s_8"]
+    moments = np.array([[found["parameters"][name][key] for name in NAMES] for key in ("mean", "error")])
+    np.testing.assert_allclose((moments[0] - mean) / ERROR, 0, atol=0.28)
+    np.testing.assert_allclose(moments[1], ERROR, rtol=0.2)
+    s_8 = found["parameters"]["cosmological_parameters--s_8"]
+    assert s_8["mean"] == pytest.approx(mean[1] * np.sqrt(mean[0] / 0.3), abs=0.3 * s_8["error"])
+    return found
+
+
+@pytest.mark.parametrize("sampler", SETTINGS)
+def test_a_blinded_chain_unblinds_to_the_known_posterior(sampler):
+    if sampler in ("zeus", "dynesty"):
+        pytest.importorskip(sampler)
+    run(*options(sampler))
+    evidence = check_unblinded("output/demo.txt")["ln_evidence"]
+    if sampler in ("metropolis", "zeus"):
+        assert evidence == {"value": None, "error": None}
+    else:
+        assert evidence["value"] == pytest.approx(LN_EVIDENCE, abs=4 * evidence["error"])
+        assert f"ln Z = {evidence['value']:.2f}" in spt_des("summary", "output/demo.txt").stdout
+    if sampler == "multinest":
+        assert read_header(Path("true.txt")).columns[-4:] == ["prior", "like", "post", "weight"]
+        assert np.loadtxt("true.txt")[:, -1].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("first", ["emcee", "multinest"])
+def test_importance_sampling_reweights_either_kind_of_chain(first):
+    run(*options(first), f"{first}.effective_size=600", "DEFAULT.chain=output/first")
+    run(*options("importance", "input=output/first.txt"), "normal.centre=0.31")
+    check_unblinded("output/demo.txt", mean=[0.31, 0.8])
+    before, after = (read_chain(Path(f"output/{name}.txt")).effective_sizes for name in ("first", "demo"))
+    np.testing.assert_allclose(after / before, np.exp(-0.25), rtol=0.1)
+    Path("output/first.txt").unlink()
+    assert "put that chain beside it" in spt_des("summary", "output/demo.txt").stderr
+
+
+def test_the_chains_of_metropolis_ranks_are_read_together():
+    assert finish(on_two_ranks(*options("metropolis"), "metropolis.samples=4000")).returncode == 0
+    assert len(read_chain(Path("output/demo_2.txt")).samples) == 2 * 0.7 * 4000
+    check_unblinded("output/demo.txt")
+
+    for name in ("run_1", "run_2"):  # two runs that only look like ranks
+        run(*options("metropolis"), "metropolis.samples=100", f"DEFAULT.chain=output/{name}")
+    assert len(read_chain(Path("output/run_1.txt")).samples) == 70
+
+
+def test_a_seed_gives_one_chain_on_any_number_of_processes():
+    serial = run(*options("emcee"))
+    assert all(word in serial.stdout for word in ("Warming up", "R-hat", "Converged. ln Z ="))
+    run(*options("emcee"), "DEFAULT.chain=output/smp", "--smp", "2")
+    assert finish(on_two_ranks(*options("emcee"), "DEFAULT.chain=output/mpi")).returncode == 0
+    for name in ("smp", "mpi"):
+        np.testing.assert_allclose(np.loadtxt(f"output/{name}.txt"), np.loadtxt("output/demo.txt"), rtol=1e-6)
+
+
+def test_a_finished_chain_stays_as_it_is_until_more_is_asked_for():
+    chain = Path("output/demo.txt")
+    run(*options("emcee"))
+    rows, first = np.loadtxt(chain), read_chain(chain)
+    assert "evaluations = 0" in run(*options("emcee")).stdout
+    assert (np.loadtxt(chain).tolist(), read_chain(chain).evidence) == (rows.tolist(), first.evidence)
+
+    run(*options("emcee"), "emcee.effective_size=900")
+    np.testing.assert_array_equal(np.loadtxt(chain)[: len(rows)], rows)
+    assert first.effective_sizes.min() < 900 <= read_chain(chain).effective_sizes.min()
+
+    kept = chain.read_bytes()
+    assert "have changed: options" in cosmosis(".", *options("emcee"), "emcee.samples=9999").stdout
+    Path("output/demo.guided.npz").unlink()
+    assert "without output/demo.guided.npz" in cosmosis(".", *options("emcee")).stdout
+    assert chain.read_bytes() == kept
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [("samples=30 walkers=8", "R-hat is"), ("moves=guided samples=60 effective_size=5000", "limit of steps")],
+)
+def test_an_unconverged_chain_is_quoted_only_on_request(settings, cause):
+    assert ("NOT CONVERGED" in run(*options("emcee", settings)).stderr) == ("guided" in settings)
+    for command in (["summary"], ["report", "--key", "key"], ["masses", "masses.csv", "--key", "key"]):
+        refused = spt_des(command[0], "output/demo.txt", *command[1:])
+        assert (refused.exit_code, refused.stdout) == (1, "")
+        assert cause in refused.stderr
+    assert "NOT CONVERGED" in spt_des("summary", "output/demo.txt", "--allow-unconverged").stdout
+    assert spt_des("unblind", "output/demo.txt", "--key", "key").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("efective_size=500", "did you mean 'effective_size'"),
+        ("effective_size=10", "'effective_size' is '10'"),
+        ("moves=quick", "'guided' or 'stretch'"),
+        ("start_points=widths.txt", "needs a column for each parameter"),
+    ],
+)
+def test_a_bad_option_is_named(settings, message):
+    result = finish([PROGRAMS / "cosmosis", *options("emcee", settings)])
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert message in result.stdout
+
+
+def test_a_sampler_that_gives_no_posterior_samples_is_refused():
+    run(*options("grid", "nsample_dimension=2"))
+    assert "not a chain of posterior samples" in spt_des("summary", "output/demo.txt").stderr
