@@ -268,7 +268,7 @@ def test_slips_in_the_ini_are_named(workspace, folder, options, message):
 def test_a_fit_recovers_the_truth_of_a_sharp_mock(workspace):
     truth = read_values("ini/values/average_profiles.ini")
     draw_mock(1, values=truth, shape_noise_scale=1 / 6, source_radius=2.6).write("sharp")
-    posterior = PipelinePosterior(INI, dataset_override(Path("sharp")))
+    posterior = PipelinePosterior.of_ini(INI, dataset_override(Path("sharp")))
     result = fit(posterior)
     assert result.converged
     assert np.abs((result.peak - posterior.vector_of(truth)) / result.errors)[1:9].max() < 3
@@ -277,7 +277,7 @@ def test_a_fit_recovers_the_truth_of_a_sharp_mock(workspace):
 
 def test_the_real_sample_fits_the_stacks_and_its_errors_survive_a_scatter_at_its_bound(workspace, shared):
     real = shared / "reference/spt_des_y3"
-    posterior = PipelinePosterior(INI, dataset_override(real))
+    posterior = PipelinePosterior.of_ini(INI, dataset_override(real))
     result = fit(posterior)
     assert result.at_bound[posterior.names.index("richness_relation--scatter")]
     # The amplitudes and slopes of S Table 2.

@@ -333,7 +333,7 @@ def test_evaluate_and_fit_are_blinded_as_a_chain_is(blind):
         found = json.loads(spt_des("evaluate", dataset, values, *key, "--json").stdout)
         return found["abundance"] + found["mass_calibration"]
 
-    for values in ("ini/values/small.ini", "open/truth.ini"):  # with ranges, and a single point
+    for values in ("ini/values/quick.ini", "open/truth.ini"):  # with ranges, and a single point
         pipeline = build_pipeline(Path("ini/small.ini"), blind | {"pipeline.values": values})
         block = pipeline.run_results(pipeline.start_vector()).block
         found = evaluate("blind", values, "--key", "secret")

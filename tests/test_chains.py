@@ -32,7 +32,7 @@ SETTINGS = {
     "multinest": "random_seed=1",
     "metropolis": "samples=8000 covmat=widths.txt",
     "zeus": "walkers=6 samples=250",
-    "polychord": "live_points=100 num_repeats=3 feedback=0 base_dir=output polychord_outfile_root=poly random_seed=1",
+    "polychord": "live_points=100 num_repeats=3 base_dir=output polychord_outfile_root=poly random_seed=1",
     "dynesty": "nlive=150 dlogz=0.2 min_ncall=150 min_eff=90 update_interval=1.0",
 }
 

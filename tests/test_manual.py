@@ -24,7 +24,9 @@ SMALLER = {
 #: These need data that are not ours, or minutes at any size, and have tests of their own.
 ELSEWHERE = ("import", "train-emulator", "--mode full", "benchmark-samplers")
 #: What a page takes for granted.
-BEFORE = {"looking-at-results": ["cosmosis ini/wcdm.ini -p DEFAULT.dataset=y3"]}
+BEFORE = {
+    "looking-at-results": [f"cosmosis ini/{name}.ini -p DEFAULT.dataset=y3" for name in ("lcdm", "wcdm")]
+}
 
 
 def commands_of(page):

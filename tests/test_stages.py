@@ -14,7 +14,7 @@ from scipy.integrate import simpson
 from spt_des_likelihood import ClusterLikelihood, read_values
 from spt_des_likelihood.analysis.chains import read_chain
 
-INIS = ["demo", "mock", "lcdm", "wcdm", "mass_calibration"]
+INIS = ["quick", "mock", "lcdm", "wcdm", "mass_calibration"]
 
 
 def pipeline(name="lcdm", options=None, values=None):

@@ -63,7 +63,7 @@ def test_a_run_resumes_and_gives_the_same_table_on_processes(workspace):
     )
     assert (folder / "mock_00000.json").stat().st_mtime_ns == kept
 
-    values = workspace / "ini/values/small.ini"
+    values = workspace / "ini/values/quick.ini"
     values.write_text(values.read_text().replace("0.15 0.28", "0.2 0.28"))
     assert "another recipe" in spt_des("validate", "small.yaml", "--mode", "full", "--mocks", 4).stderr
 
