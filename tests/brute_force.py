@@ -4,6 +4,7 @@ Distances come from astropy, the NFW profile from colossus, and every integral i
 Only the table of the mass function is the package's; test_cosmology.py checks that.
 """
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -39,10 +40,14 @@ def nfw(mass, radius, critical_density, concentration=3.5):
     """Sigma and Delta Sigma, in any consistent units."""
     scale = (3 * mass / (800 * np.pi * critical_density)) ** (1 / 3) / concentration
     density = mass / (4 * np.pi * scale**3 * NFWProfile.mu(concentration))
-    unit = NFWProfile(rhos=1.0, rs=1.0)
-    x = radius / scale
-    shapes = unit.surfaceDensity(x.ravel()), unit.deltaSigma(x.ravel())
-    return tuple(density * scale * shape.reshape(x.shape) for shape in shapes)
+    return tuple(density * scale * np.exp(shape(np.log(radius / scale))) for shape in _unit_nfw())
+
+
+@cache
+def _unit_nfw():
+    """ln Sigma and ln Delta Sigma against ln (R / r_s), tabulated once because colossus is slow."""
+    unit, x = NFWProfile(rhos=1.0, rs=1.0), np.geomspace(1.1e-3, 1e4, 3000)
+    return [CubicSpline(np.log(x), np.log(shape(x))) for shape in (unit.surfaceDensity, unit.deltaSigma)]
 
 
 class BruteForce:

@@ -1,7 +1,8 @@
 """The calibration of the DES shear model: B Tables 2 to 4 and S Table 3, or a user's file in their place."""
 
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -71,9 +72,14 @@ class LensingCalibration(Schema):
     mass_bias: MassBias
 
 
+@cache
+def _published() -> dict[str, Any]:
+    return read_yaml(DATA / "des_y3_calibration.yaml")
+
+
 def read_calibration(lensing: DesLensingManifest, manifest_path: Path) -> LensingCalibration:
     """The published columns that `lensing` names, with any part that its own file replaces."""
-    published = read_yaml(DATA / "des_y3_calibration.yaml")
+    published = _published()
     column = f"{lensing.center} {lensing.photo_z}"
     parts = {
         "miscentering": published["miscentering"][lensing.center],

@@ -36,7 +36,7 @@ _GROWTH = 2
 class Goal(NamedTuple):
     effective_size: int = EFFECTIVE_SIZE  #: in every parameter
     walkers: int = WALKERS
-    steps: int | None = None  #: the most that the chain may have, and that the warm-up may
+    steps: int | None = None  #: the most that the chain may have; the warm-up gets a quarter as many
 
     @property
     def r_hat(self) -> float:

@@ -11,7 +11,7 @@ _PLACES = ("dataset", "blinding_key", "chain", "threads")
 #: Options of samplers that say only how long to run, where to begin or how often to report.
 _MAY_CHANGE = (
     *("resume", "samples", "nsteps", "start_points", "max_iterations", "tolerance", "update_interval"),
-    *("feedback", "multinest_outfile_root", "n_eff", "n_like_max", "verbose", "effective_size", "finish"),
+    *("feedback", "multinest_outfile_root", "n_eff", "n_like_max", "verbose", "effective_size"),
 )
 
 

@@ -39,7 +39,8 @@ def announce(pipeline: GuardedPipeline) -> None:
 def prepare_run() -> None:
     if not _latest or (pipeline := _latest.pop()()) is None:
         return
-    from spt_des_likelihood.stages import samplers  # noqa: F401  (it imports this module's users)
+    # Here, so that a pipeline that is not sampled starts more quickly.
+    from spt_des_likelihood.stages import samplers  # noqa: F401
     from spt_des_likelihood.stages.sampler_options import guided_options, stretch_walkers
 
     ini, pipeline.is_sampling = pipeline.options, True
