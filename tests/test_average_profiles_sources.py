@@ -1,5 +1,7 @@
 """Source-level datasets and their mocks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -190,3 +192,37 @@ def test_a_recipe_draws_sources_and_changes_one_bins_contamination(workspace):
 def test_a_binned_mock_like_a_source_level_dataset_has_combined_bins(folder, tmp_path):
     draw_mock(1, survey=read_survey(folder)).write(tmp_path / "binned")
     assert not read_dataset(tmp_path / "binned").survey.des_lensing.bins_apart
+
+
+def test_a_repeated_source_is_refused_unless_a_cut_removes_it(mock, folder):
+    def repeated(table):
+        count = len(table)
+        table = table[np.append(np.arange(count), np.arange(100))]
+        table["primary"] = np.arange(len(table)) < count
+        table.rename_column("e_t", "e_plus")
+        return table
+
+    entry = {"file": "edited.fits", "columns": {"e_t": "e_plus"}}
+    with pytest.raises(InputError, match=r"row \d+: duplicate source, already in .* 100 pairs"):
+        edit(folder, repeated, sources=entry)
+    found = edit(
+        folder, repeated, name="b.fits", sources=entry | {"file": "b.fits", "cuts": "primary == true"}
+    )
+    assert "100 by 'primary == true'" in found.notes[0]
+    np.testing.assert_allclose(found.des_profiles.g_t, mock.dataset.des_profiles.g_t)
+
+
+def test_a_source_of_no_weight_may_hold_nan(folder):
+    weightless = with_cell("weight", 0)
+    expected = edit(folder, weightless).des_profiles
+    found = edit(folder, lambda table: with_cell("e_t", np.nan)(weightless(table)), name="nan.fits")
+    np.testing.assert_array_equal(found.des_profiles.g_t, expected.g_t)
+    assert "1 sources have no weight" in found.notes[0]
+
+
+def test_names_with_accents_survive_the_table_of_sources(mock, tmp_path):
+    clusters = mock.dataset.clusters._replace(name=np.char.add("Peña ", mock.dataset.clusters.name))
+    replace(mock, dataset=replace(mock.dataset, clusters=clusters)).write(tmp_path / "data")
+    found = read_dataset(tmp_path / "data")
+    assert found.clusters.name.tolist() == clusters.name.tolist()
+    np.testing.assert_array_equal(found.des_profiles.cluster, mock.dataset.des_profiles.cluster)

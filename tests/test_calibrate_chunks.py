@@ -58,7 +58,7 @@ def test_hdf5_columns_are_fields_or_unique_endings_of_paths(tmp_path):
         file["short"] = np.ones(3)
     (chunk,) = read_chunks(tmp_path / "table.h5", ["sheared/bin", "unsheared/bin"])
     assert (chunk.numbers("sheared/bin").sum(), chunk.numbers("unsheared/bin").sum()) == (25, 300)
-    with pytest.raises(InputError, match="could be catalog/sheared/bin or catalog/unsheared/bin"):
+    with pytest.raises(InputError, match="which table is meant, of: /catalog/sheared, /catalog/unsheared"):
         count_rows(tmp_path / "table.h5", ["bin"])
     with pytest.raises(InputError, match="'short' has 3 rows"):
         count_rows(tmp_path / "table.h5", ["ra", "short"])

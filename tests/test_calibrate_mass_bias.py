@@ -13,6 +13,7 @@ from scipy import optimize
 
 from spt_des_likelihood import InputError, calibrate_mass_bias, read_survey, write_synthetic_halos
 from spt_des_likelihood.calibration.lensing_masses import MassFitter, Moments, fit_relation
+from spt_des_likelihood.calibration.maps import MapFile
 from spt_des_likelihood.calibration.structure_noise import MULTIPOLES, ring_covariance
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.dataset.table_files import write_table
@@ -213,3 +214,37 @@ def test_wrong_systematics_and_options_are_named(calibrate, tmp_path):
         in spt_des("mock-halos", tmp_path / "new.h5", "--seed", 0, "--axis-ratio", 2).output
     )
     assert not (tmp_path / "new.h5").exists()
+
+
+def restated_maps(spheres, path, name, factor, **attributes):
+    with h5py.File(shutil.copy(spheres, path), "a") as file:
+        file[name] = factor * file.pop(name)[()]
+        file[name].attrs.update(attributes)
+    maps = MapFile(path)
+    return maps.mass, maps.pixel_size, list(maps.read(np.arange(10), 1))[-1].at(np.array([0.5j]))[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "unit"),
+    [("surface_density", 1e-12, "h Msun/pc^2"), ("mass", 1e-10, "1e10 Msun/h"), ("pixel_size", 1e3, "kpc/h")],
+)
+def test_the_units_of_maps_are_converted(spheres, tmp_path, name, factor, unit):
+    expected = restated_maps(spheres, tmp_path / "plain.h5", name, 1)
+    found = restated_maps(spheres, tmp_path / "stated.h5", name, factor, units=unit)
+    assert np.concatenate(found) == pytest.approx(np.concatenate(expected), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "attributes", "message"),
+    [
+        ("surface_density", 0.7, {"unit": "Msun / Mpc2"}, "'surface_density'.*no value of h is assumed"),
+        ("mass", 1 / 0.7, {"unit": "solMass"}, "'mass'.*no value of h is assumed"),
+        ("pixel_size", 1.25, {"comoving": True}, "'comoving' of 'pixel_size'"),
+        ("surface_density", 0.7, {}, "typically hold 0.[89]"),
+    ],
+)
+def test_maps_in_units_that_need_h_or_the_redshift_are_refused(
+    spheres, tmp_path, name, factor, attributes, message
+):
+    with pytest.raises(InputError, match=message):
+        restated_maps(spheres, tmp_path / "maps.h5", name, factor, **attributes)

@@ -9,11 +9,12 @@ from scipy import stats
 
 from spt_des_likelihood import InputError, calibrate_shear, read_dataset, read_survey
 from spt_des_likelihood.calibration import pairs
+from spt_des_likelihood.calibration.inputs import read_input
 from spt_des_likelihood.calibration.shear_checks import EfficiencyRatios
-from spt_des_likelihood.calibration.source_redshifts import read_source_redshifts, select_bins
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
-from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts
+from spt_des_likelihood.dataset.table_files import tables_in, write_table
 from spt_des_likelihood.model.source_bins import rescale_factors
 
 #: Across RA = 0, about both poles, and elsewhere. The last two are masked, and outside the catalogue.
@@ -243,12 +244,36 @@ def test_a_cross_shear_fails_the_null_test(clusters, describe, galaxies):
 
 
 def test_the_des_redshifts_give_the_real_rescaling_and_appendix_a(shared):
-    sources = read_source_redshifts(shared / "data/des_y3_nz/nz_source_des.fits")
+    sources = read_source_redshifts("nz_source_des.fits", tables_in(shared / "data/des_y3_nz"))
     real = read_dataset(shared / "reference/spt_des_y3")
-    ours = rescale_factors(
-        select_bins(sources, [2, 3, 4], ""), real.clusters.redshift[real.des_profiles.cluster]
-    )
+    ours = rescale_factors(sources.select([2, 3, 4], ""), real.clusters.redshift[real.des_profiles.cluster])
     used = real.des_profiles.rescale > 0
     assert ours[used] == pytest.approx(real.des_profiles.rescale[used], rel=1e-3)
     assert np.mean((ours > 0) == used) > 0.998
     assert EfficiencyRatios.of(sources).turning_redshift[:2] == pytest.approx([0.5, 0.6], abs=0.06)
+
+
+def test_a_second_file_that_repeats_sources_is_refused(clusters, describe, galaxies, tmp_path):
+    galaxies[galaxies["bin"] == 4][:50].write(tmp_path / "tile.parquet")
+    with pytest.raises(
+        InputError, match=r"tile.parquet, row \d+: duplicate source, already in .*sources.fits"
+    ):
+        calibrate_shear(clusters, describe(file=["sources.fits", "tile.parquet"]))
+
+
+def test_sources_of_no_weight_may_hold_nan_and_count_as_if_cut(clusters, describe, galaxies):
+    bad = np.arange(len(galaxies)) % 10 == 0
+    replaced = {name: np.where(bad, np.nan, galaxies[name]) for name in ("ra", "e_1", "response")}
+    step = calibrate_shear(clusters, describe(replaced=replaced | {"weight": galaxies["weight"] * ~bad}))
+    assert f"{np.sum(bad & (galaxies['bin'] > 1))} more have no weight" in str(step)
+    cut = profiles(
+        clusters, describe(replaced={"flag": bad * 1}, file={"file": "sources.fits", "cuts": "flag = 0"})
+    )
+    assert step.lensing_tables["des_profiles.csv"]["g_t"] == pytest.approx(cut["g_t"], abs=1e-12)
+
+
+def test_later_steps_get_every_annulus_of_a_small_inner_radius(clusters, describe, tmp_path):
+    step = calibrate_shear(clusters, describe(), inner_radius=0.1)
+    step.write(tmp_path / "out")
+    kept = read_input(tmp_path / "out").dataset.des_profiles.g_t
+    assert kept.tolist() == step.lensing_tables["des_profiles.csv"]["g_t"].tolist()

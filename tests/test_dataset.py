@@ -10,7 +10,7 @@ from astropy.table import Table
 from conftest import spt_des
 
 from spt_des_likelihood import ClusterLikelihood, InputError, read_dataset, read_values
-from spt_des_likelihood.dataset import table_files
+from spt_des_likelihood.dataset import documents, table_files
 
 TABLES = ["fields", "richness_cuts", "clusters", "des_profiles", "des_source_redshifts"]
 TABLES += ["hst_lenses", "hst_profiles", "hst_source_redshifts"]
@@ -172,7 +172,7 @@ def test_other_formats_and_their_units(folder, truth, suffix, astropy_format):
 
 def test_an_oversized_table_is_refused_unread(folder):
     with (folder / "clusters.csv").open("ab") as file:
-        file.truncate(table_files.MAX_TABLE_BYTES + 1)
+        file.truncate(documents.MAX_TABLE_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         read_dataset(folder)
 

@@ -9,7 +9,7 @@ from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_text, read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, DesLensingManifest, Manifest
 from spt_des_likelihood.dataset.survey import LensingSurvey
-from spt_des_likelihood.dataset.table_files import read_table
+from spt_des_likelihood.dataset.table_files import tables_in
 from spt_des_likelihood.errors import InputError
 
 Location = str | PathLike[str]
@@ -48,15 +48,12 @@ def read_input(location: Location) -> StepInput:
     """Like `read_dataset`, but the mass bias may be still to come."""
     path = Path(location).expanduser()
     path = path if path.is_file() else path / FILE_NAME
-    manifest = readable = validated(Manifest, read_yaml(path), path)
+    manifest = validated(Manifest, read_yaml(path), path)
     lensing = manifest.des_lensing
     own_parts = read_yaml(path.parent / lensing.calibration) if lensing and lensing.calibration else {}
     has_published = (
         lensing and lensing.inner_radius in _PUBLISHED_RADII and manifest.mass_definition == "200c"
     )
-    if lensing and not has_published and "mass_bias" not in own_parts:
-        # No step reads the mass bias, so any published one lets the rest be checked.
-        stand_in = lensing.model_copy(update={"inner_radius": _PUBLISHED_RADII[0]})
-        readable = manifest.model_copy(update={"des_lensing": stand_in, "mass_definition": "200c"})
-    dataset = assemble_dataset(readable, path, lambda name, key: read_table(path.parent / name, key))
-    return StepInput(path, manifest, own_parts, dataset, complete=readable is manifest)
+    complete = bool(not lensing or has_published or "mass_bias" in own_parts)
+    dataset = assemble_dataset(manifest, path, tables_in(path.parent), needs_mass_bias=complete)
+    return StepInput(path, manifest, own_parts, dataset, complete)

@@ -55,7 +55,7 @@ def calibrate_mass_bias(
         )
     if not (profiles := start.dataset.des_profiles) or not len(profiles.cluster):
         raise InputError(f"{start.path}: there are no shear profiles; run `calibrate shear` first")
-    generator, lensing = np.random.default_rng(seed), lensing._replace(inner_radius=declared.inner_radius)
+    generator = np.random.default_rng(seed)
     experiment = Experiment(file, lensing, _bin_density(profiles), uncertain, _relations(values), generator)
 
     few = round(_BUDGET_SHARE * realisations)

@@ -133,7 +133,7 @@ def _measure_offsets(clusters: Clusters, source: Path, xray: Location | None) ->
 
 def _match_xray(path: Path, sz: Positions) -> tuple[Integers, Positions, str]:
     """The clusters that have an X-ray centre near their SZ one, and those centres."""
-    table = read_table(path, "ra_deg")
+    table = read_table(path, "ra_deg", "alpha_x")
     ra, dec = ("alpha_x", "delta_x") if table.has("alpha_x") else ("ra_deg", "dec_deg")  # as Chiu et al. 2018
     centres = Positions(
         np.radians(table.numbers(ra, unit="deg", within=(-360, 360))),

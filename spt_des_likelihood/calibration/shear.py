@@ -14,12 +14,14 @@ from spt_des_likelihood.calibration.source_catalogue import SourceCatalogue
 from spt_des_likelihood.calibration.step import CalibrationStep, Columns, Estimate
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts, written_entry
 from spt_des_likelihood.dataset.sources import MEAN_RESPONSE_RANGE, WRONG_SIGN
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.source_bins import Annuli, rescale_factors
 from spt_des_likelihood.numerics.arrays import Floats
 
 _FAILED_NULL = 0.001
+_PROFILES_FILE, _REDSHIFTS_FILE = "des_profiles.csv", "des_source_redshifts.csv"
 
 
 def calibrate_shear(
@@ -38,7 +40,7 @@ def calibrate_shear(
     if shape_noise is not None and not 0 < shape_noise <= 5:
         raise InputError(f"the shape noise is {shape_noise:g}; give that of one source, such as 0.375")
     start, sources = read_input(dataset), SourceCatalogue(catalogue)
-    lensing = _new_lensing(start, center, inner_radius)
+    lensing = _new_lensing(start, sources.redshifts, center, inner_radius)
     annuli, bins = Annuli(lensing.inner_radius), sources.redshifts.bins
     selection = Selection(start.dataset.clusters, start.path)
     behind = sources.redshifts.usable(selection.clusters.redshift).any(axis=1)
@@ -124,15 +126,17 @@ def calibrate_shear(
         },
         parts=_parts_that_hold(start, lensing),
         lensing=lensing.model_dump(exclude_none=True, exclude_unset=True),
-        lensing_tables={str(lensing.profiles): profile_table, lensing.source_redshifts: redshift_table},
+        lensing_tables={_PROFILES_FILE: profile_table, _REDSHIFTS_FILE: redshift_table},
     )
 
 
-def _new_lensing(start: StepInput, center: str | None, inner_radius: float | None) -> DesLensingManifest:
+def _new_lensing(
+    start: StepInput, redshifts: SourceRedshifts, center: str | None, inner_radius: float | None
+) -> DesLensingManifest:
     earlier = start.manifest.des_lensing
     keys = {
-        "profiles": "des_profiles.csv",
-        "source_redshifts": "des_source_redshifts.csv",
+        "profiles": _PROFILES_FILE,
+        "source_redshifts": written_entry(_REDSHIFTS_FILE, [(redshifts.redshift, redshifts.counts)]),
         "center": center or (earlier.center if earlier else "optical"),
         "photo_z": earlier.photo_z if earlier else "dnf",
         "inner_radius": (earlier.inner_radius if earlier else 0.5) if inner_radius is None else inner_radius,

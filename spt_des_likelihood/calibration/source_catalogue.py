@@ -6,24 +6,33 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 from tqdm import tqdm
 
 from spt_des_likelihood.calibration.inputs import Location
-from spt_des_likelihood.calibration.source_redshifts import read_source_redshifts, select_bins
+from spt_des_likelihood.dataset.adaptation import cut_notes, require_known_columns
 from spt_des_likelihood.dataset.chunks import count_rows, read_chunks
 from spt_des_likelihood.dataset.documents import AnyCase, Schema, read_yaml, validated
+from spt_des_likelihood.dataset.duplicates import Keyed, sky_keys, without_duplicates
+from spt_des_likelihood.dataset.layouts import (
+    OneOrMore,
+    RedshiftEntry,
+    TableEntry,
+    column_key,
+    redshift_file,
+    table_file,
+)
+from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts
 from spt_des_likelihood.dataset.sources import MAX_ELLIPTICITY
-from spt_des_likelihood.dataset.table import Table, column_key, is_sentinel
+from spt_des_likelihood.dataset.table import Table, is_sentinel
+from spt_des_likelihood.dataset.table_files import RecordedTables, tables_in
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers, Mask
 from spt_des_likelihood.numerics.sphere import Positions
 
-OneOrMore = Annotated[
-    list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
-]
 #: For the images sheared by +e_1, -e_1, +e_2 and -e_2.
 FourColumns = Annotated[list[str], Field(min_length=4, max_length=4)]
+_ENDINGS_OF_TABLES = (".fits", ".fit", ".gz", ".h5", ".hdf5", ".parquet", ".csv", ".ecsv")
 _DEGREES = {"deg": 1.0, "rad": float(np.degrees(1)), "hour": 15.0}
 
 
@@ -33,7 +42,7 @@ class ColumnMap(Schema):
     e_1: str = "e_1"
     e_2: str = "e_2"
     weight: str = "weight"
-    response: OneOrMore = Field(default=["response"])  #: several, such as R11 and R22, are averaged
+    response: OneOrMore[str] = Field(default=["response"])  #: several, such as R11 and R22, are averaged
     bin: str = "bin"
     photo_z: str = "photo_z"
     sheared_bins: FourColumns | None = None
@@ -41,8 +50,8 @@ class ColumnMap(Schema):
 
 
 class Description(Schema):
-    file: OneOrMore
-    redshifts: str
+    file: OneOrMore[TableEntry]
+    redshifts: RedshiftEntry
     redshift_extension: str | None = None
     bins: Annotated[list[int], Field(min_length=1)] | None = None
     first_bin: int = 1  #: the value in the catalogue that stands for bin 1 of the n(z)
@@ -65,7 +74,8 @@ class Description(Schema):
         uses = Counter(map(column_key, [*single, *names.response, *(names.sheared_bins or [])]))
         if (most := uses.most_common(1)[0])[1] > 1:
             raise ValueError(f"'columns' names '{most[0]}' twice; give each quantity its own column")
-        if len(set(map(Path, self.file))) < len(self.file):
+        tables = [(Path(each.file), each.extension, *each.cuts) for each in map(table_file, self.file)]
+        if len(set(tables)) < len(tables):
             raise ValueError("'file' names a file twice; keep one")
         return self
 
@@ -85,18 +95,22 @@ class Sources(NamedTuple):
 class SourceCatalogue:
     def __init__(self, description: Location) -> None:
         self.path = Path(description).expanduser()
-        if self.path.suffix.lower() not in (".yaml", ".yml"):
+        if self.path.suffix.lower() in _ENDINGS_OF_TABLES:
             raise InputError(
                 f"{self.path}: give the YAML file that describes the catalogue (docs/calibration.md)"
             )
         self.description = described = validated(Description, read_yaml(self.path), self.path)
+        entry, tables = redshift_file(described.redshifts), RecordedTables(tables_in(self.path.parent))
+        if described.redshift_extension:
+            entry = entry.model_copy(update={"extension": described.redshift_extension})
         #: Of every bin in the file, and of those in use.
-        self.all_redshifts = read_source_redshifts(
-            self.path.parent / described.redshifts, described.redshift_extension
+        self.all_redshifts = read_source_redshifts(entry, tables)
+        self.redshifts = self.all_redshifts.select(
+            sorted(set(described.bins or self.all_redshifts.bins)), self.path
         )
-        self.redshifts = select_bins(
-            self.all_redshifts, sorted(set(described.bins or self.all_redshifts.bins)), self.path
-        )
+        tables.require_known_columns()
+        self._redshift_notes = tables.notes()
+        self._left_out: Counter[str] = Counter()
         self._rows_by_bin: Counter[int] = Counter()
         self._selected: Counter[str] = Counter()  # by each column of bins
         self._weightless = 0
@@ -109,17 +123,22 @@ class SourceCatalogue:
         weights = [names.weight, *self._in_our_frame(names.sheared_weights) * shapes]
         measured = [names.e_1, names.e_2] if shapes else [names.photo_z]
         columns = [names.ra, names.dec, *bins, *weights, *names.response, *measured]
-        files = [self.path.parent / name for name in self.description.file]
-        total = sum(count_rows(file, columns) for file in files)
-        with tqdm(
-            total=total, desc="sources", unit="", unit_scale=True, disable=None, leave=False
-        ) as progress:
-            for file in files:
-                for table in read_chunks(file, columns):
-                    sources = self._checked(table, bins, weights, shapes)
-                    if len(sources.response):
-                        yield sources
-                    progress.update(len(table))
+        files = [(self.path.parent / each.file, each) for each in map(table_file, self.description.file)]
+        for path, layout in files:
+            require_known_columns(path, layout, [*columns, names.e_1, names.e_2, names.photo_z])
+        total = sum(count_rows(path, columns, layout) for path, layout in files)
+
+        def read() -> Iterator[tuple[Sources, Keyed]]:
+            with tqdm(
+                total=total, desc="sources", unit="", unit_scale=True, disable=None, leave=False
+            ) as progress:
+                for path, layout in files:
+                    for table in read_chunks(path, columns, layout):
+                        self._left_out.update(table.left_out)
+                        yield self._checked(table, bins, weights, shapes)
+                        progress.update(len(table) + table.left_out.total())
+
+        yield from (sources for sources in without_duplicates(read) if len(sources.response))
         self._check_bins()
 
     def _in_our_frame(self, images: list[str] | None) -> list[str]:
@@ -127,18 +146,19 @@ class SourceCatalogue:
         first, second = self.description.flip_e_1, self.description.flip_e_2
         return [images[place] for place in (first, 1 - first, 2 + second, 3 - second)] if images else []
 
-    def _checked(self, table: Table, bins: list[str], weights: list[str], shapes: bool) -> Sources:
+    def _checked(
+        self, table: Table, bins: list[str], weights: list[str], shapes: bool
+    ) -> tuple[Sources, Keyed]:
         described, names = self.description, self.description.columns
         number = np.array([_bin_numbers(table, name, described.first_bin) for name in bins])
         place = np.full(number.shape, -1)
         for index, each in enumerate(self.redshifts.bins):
             place[number == each] = index
-        used = (place >= 0).any(axis=0)
         self._selected.update(dict(zip(bins, (place >= 0).sum(axis=1).tolist(), strict=True)))
         self._rows_by_bin.update(dict(zip(*(a.tolist() for a in np.unique_counts(number[0])), strict=True)))
 
-        def column(name: str, low: float, high: float, unit: str = "", among: Mask = used) -> Floats:
-            """Rows in no bin often hold sentinels, so only the others are checked."""
+        def checked(name: str, low: float, high: float, among: Mask, unit: str = "") -> Floats:
+            """Rows in no bin or of no weight often hold sentinels or NaN, so only the others are checked."""
             values = table.numbers(name, unit=unit, optional=True)
             table.require(
                 ~among | ((values >= low) & (values <= high)),
@@ -148,10 +168,19 @@ class SourceCatalogue:
             )
             if name in names.response:
                 table.require(~among | ~is_sentinel(values), f"'{name}' is a sentinel; remove the source")
-            return np.where(among, values, 0.0)[used]
+            return np.where(among, values, 0.0)
+
+        own = place >= 0 if len(weights) > 1 else [(place >= 0).any(axis=0)]
+        weight = np.array([checked(name, 0, 1e30, rows) for name, rows in zip(weights, own, strict=True)])
+        self._weightless += int(np.sum((place[0] >= 0) & (weight[0] == 0)))
+        used = weight.any(axis=0)
+        weight, place = np.broadcast_arrays(weight[:, used], place[:, used])
+
+        def column(name: str, low: float, high: float, unit: str = "") -> Floats:
+            return checked(name, low, high, used, unit)[used]
 
         def angle(name: str, limit: float, unit: str) -> Floats:
-            if getattr(table.column(name), "unit", None):
+            if table.unit(name):
                 return column(name, -limit, limit, "deg")
             return column(name, -limit / _DEGREES[unit], limit / _DEGREES[unit], unit) * _DEGREES[unit]
 
@@ -163,12 +192,6 @@ class SourceCatalogue:
                 for a, (low, high) in zip((ra, dec), self._extent, strict=True)
             ]
         )
-        own = place >= 0 if len(weights) > 1 else [used]
-        weight = np.array(
-            [column(name, 0, 1e30, among=rows) for name, rows in zip(weights, own, strict=True)]
-        )
-        weight, place = np.broadcast_arrays(weight, place[:, used])
-        self._weightless += int(np.sum((place[0] >= 0) & (weight[0] == 0)))
         ellipticity, photo_z = np.empty(0, dtype=np.complex128), np.empty(0)
         if shapes:
             ellipticity = column(names.e_1, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) * (-1) ** described.flip_e_1
@@ -178,7 +201,7 @@ class SourceCatalogue:
             )
         else:
             photo_z = column(names.photo_z, -1, 20)
-        return Sources(
+        sources = Sources(
             Positions(np.radians(ra), np.radians(dec)),
             np.where(weight > 0, place, -1),
             weight,
@@ -186,6 +209,8 @@ class SourceCatalogue:
             ellipticity,
             photo_z,
         )
+        measured = (ellipticity.real, ellipticity.imag) if shapes else (photo_z,)
+        return sources, sky_keys(table, used, ra, dec, measured)
 
     def _check_bins(self) -> None:
         found, known = self._rows_by_bin, self.all_redshifts.bins
@@ -223,7 +248,8 @@ class SourceCatalogue:
         others = total - sum(self._rows_by_bin[number] for number in self.redshifts.bins)
         return [
             f"Read {total} sources: {others} are not in bins {self.redshifts.bins}, "
-            f"and {self._weightless} more have no weight."
+            f"and {self._weightless} more have no weight.",
+            *(f"{note}." for note in cut_notes(self.path, self._left_out, total) + self._redshift_notes),
         ]
 
 

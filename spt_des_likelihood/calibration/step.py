@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import yaml
 
 from spt_des_likelihood.calibration.inputs import RECORDS, Location, StepInput, read_input
+from spt_des_likelihood.dataset.hdf5 import copy_file
 from spt_des_likelihood.dataset.manifest import FILE_NAME
 from spt_des_likelihood.dataset.table_files import write_table
 from spt_des_likelihood.outputs import new_folder
@@ -111,7 +112,9 @@ class CalibrationStep:
 
 
 def _copy_named_files(entry: Any, source: Path, target: Path, reserved: Collection[str]) -> Any:
-    """Copy each file that a manifest's `entry` names, byte for byte, and return the entry for the copy."""
+    """Copy each file that a manifest's `entry` names, and return the entry for the copy."""
+    if isinstance(entry, dict) and isinstance(entry.get("file"), str):  # its other words are not files
+        return entry | {"file": _copy_named_files(entry["file"], source, target, reserved)}
     if isinstance(entry, dict):
         return {key: _copy_named_files(value, source, target, reserved) for key, value in entry.items()}
     if not (isinstance(entry, str) and (source / entry).is_file()):
@@ -119,7 +122,7 @@ def _copy_named_files(entry: Any, source: Path, target: Path, reserved: Collecti
     name = Path(entry).name
     while name in reserved or (target / name).exists():
         name = f"_{name}"
-    shutil.copyfile(source / entry, target / name)
+    copy_file(source / entry, target / name)
     return name
 
 

@@ -1,5 +1,6 @@
 """What is uncertain about a lensing survey, and draws of what it may really be (B Sec. V.2.1)."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -10,10 +11,11 @@ from pydantic import Field, model_validator
 from spt_des_likelihood.calibration.inputs import RECORDS, StepInput
 from spt_des_likelihood.calibration.offset_posterior import centre_model
 from spt_des_likelihood.calibration.offsets import NAMES, PLACES
-from spt_des_likelihood.calibration.source_redshifts import select_bins, two_point_redshifts
 from spt_des_likelihood.dataset.calibration import Contamination, Miscentering
 from spt_des_likelihood.dataset.documents import Schema, read_yaml, validated
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.formats import open_tables
+from spt_des_likelihood.dataset.layouts import redshift_file
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts, source_redshifts_from
 from spt_des_likelihood.dataset.table import Table
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
@@ -100,9 +102,15 @@ class Uncertainties:
 
     def _read_realisations(self) -> list[SourceRedshifts]:
         path = self._path.parent / str(self.settings.realisations)
-        found = {name: each for name, each in two_point_redshifts(path).items() if "lens" not in name}
-        chosen = [name for name in found if "realisation" in name or "realization" in name] or list(found)
-        versions = [select_bins(found[name], self._bins, f"{path} [{name}]") for name in chosen]
+        layout = redshift_file(path.name)
+        with open_tables(path, layout, ["z_mid"], ()) as tables:
+            found = [each for each in tables if each.count_of(["z_mid"]) and "lens" not in each.name.lower()]
+            chosen = [each for each in found if re.search("reali[sz]ation", each.name.lower())] or found
+            versions = []
+            for each in chosen:
+                table = each.whole()
+                table.source = f"{path} [{each.name}]"
+                versions.append(source_redshifts_from(table, layout).select(self._bins, table.source))
         if len(versions) < 2 or any(
             not np.array_equal(each.redshift, versions[0].redshift) for each in versions
         ):

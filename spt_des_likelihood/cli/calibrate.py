@@ -54,7 +54,8 @@ def _run(
         )
     if as_json:
         click.echo(json.dumps({name: each._asdict() for name, each in result.estimates.items()}, indent=1))
-    click.echo("\n".join([*(result.notes if as_json else [str(result)]), *closing]), err=as_json)
+    account = result.notes if as_json else [str(result)]
+    click.echo("\n".join([*account, *result.start.dataset.notes, *closing]), err=as_json)
 
 
 @_step

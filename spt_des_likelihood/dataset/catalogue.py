@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.dataset.adaptation import cut_notes
 from spt_des_likelihood.dataset.candidates import NO_CANDIDATES, Candidates, read_candidates
+from spt_des_likelihood.dataset.layouts import TableFile, table_file
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import PointedData, read_pointed
 from spt_des_likelihood.dataset.profiles import ShearProfiles
+from spt_des_likelihood.dataset.source_redshifts import MIN_SHARE_BEHIND, share_behind
 from spt_des_likelihood.dataset.sources import Sources, read_sources, reduce_sources
 from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import Table, TableSource
+from spt_des_likelihood.dataset.table_files import RecordedTables
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
@@ -99,27 +103,34 @@ class Dataset:
         return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Dataset:
+def assemble_dataset(
+    manifest: Manifest, manifest_path: Path, source: TableSource, *, needs_mass_bias: bool = True
+) -> Dataset:
     """Check every table of a dataset against the others."""
+    tables = RecordedTables(source)
 
-    def named(name: str | None, key: str, key_column: str) -> Table:
+    def named(name: str | TableFile | None, key: str, key_column: str) -> Table:
         if name is None:
             raise InputError(f"{manifest_path}: the key '{key}' is missing; add it")
-        if not len(table := tables(name, key_column)) and key != "clusters" and not manifest.mock:
+        if not len(table := tables(name, key_column)) and table.left_out.total():
+            raise InputError(f"{cut_notes(table.source, table.left_out, 0)[0]}; loosen its 'cuts'")
+        if not len(table) and key != "clusters" and not manifest.mock:
             raise InputError(
                 f"{table.source}: the table has no rows; fill it, or remove it from {manifest_path}"
             )
         return table
 
     cluster_table = named(manifest.clusters, "clusters", "xi")
-    survey = assemble_survey(manifest, manifest_path, tables)
+    survey = assemble_survey(manifest, manifest_path, tables, needs_mass_bias=needs_mass_bias)
     clusters = _clusters(cluster_table, survey)
     dataset = Dataset(survey, clusters)
     if survey.des_lensing and (declared_lensing := manifest.des_lensing):
         if declared_lensing.sources:
-            path = manifest_path.parent / declared_lensing.sources
-            pieces = read_sources(path, clusters.name, survey.des_lensing.sources.bins)
+            entry = table_file(declared_lensing.sources)
+            path, notes = manifest_path.parent / entry.file, list[str]()
+            pieces = read_sources(path, entry, clusters.name, survey.des_lensing.sources.bins, notes)
             dataset = with_sources(dataset, pieces, path)
+            dataset = replace(dataset, notes=notes + dataset.notes)
         else:
             dataset = _with_profiles(dataset, named(declared_lensing.profiles, "des_lensing.profiles", "g_t"))
         if declared_lensing.other_profiles:
@@ -145,7 +156,8 @@ def assemble_dataset(manifest: Manifest, manifest_path: Path, tables: TableSourc
             dataset.measurements[name] = Measurements(
                 table.references("cluster", clusters.name, "cluster"), table
             )
-    return dataset
+    tables.require_known_columns(but=[each.table for each in dataset.measurements.values()])
+    return replace(dataset, notes=tables.notes() + dataset.notes)
 
 
 def _require_lens_columns(dataset: Dataset, cluster_table: Table) -> None:
@@ -255,6 +267,16 @@ def _profiles(table: Table, clusters: Clusters, lensing: LensingSurvey) -> Shear
     table.require(
         ((profiles.weight == 0) | (profiles.rescale > 0)).all(axis=1),
         "a source bin has weight, but its 'rescale' is 0; give the factor, or 1 for none",
+    )
+    behind = share_behind(
+        lensing.sources.redshift, lensing.sources.counts, clusters.redshift[profiles.cluster]
+    )
+    table.require(
+        ((behind.T - MIN_SHARE_BEHIND) * profiles.weight).sum(axis=1) >= 0,
+        lambda row: (
+            f"no source is behind the lens, at z = {clusters.redshift[profiles.cluster[row]]:g}, or under "
+            f"{MIN_SHARE_BEHIND:.0%} of those with weight; check 'source_redshifts', or remove its shear"
+        ),
     )
     table.require_distinct([profiles.cluster, profiles.theta_arcmin], "duplicate annulus; remove one")
     table.require(

@@ -40,7 +40,7 @@ def digest(thing: Any) -> str:
 
 def _parts(thing: Any) -> Iterator[bytes]:
     if isinstance(thing, Table):
-        thing = {name: np.asarray(thing.column(name)) for name in thing.names if thing.names.count(name) == 1}
+        thing = {name: np.asarray(thing.column(name)) for name in thing.plain_names}
     elif isinstance(thing, BaseModel) or dataclasses.is_dataclass(thing):
         thing = vars(thing)
     if isinstance(thing, Mapping):

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
+from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from spt_des_likelihood.errors import InputError, suggestion
 
 MAX_DOCUMENT_BYTES = 2**20
+MAX_TABLE_BYTES = 256 * 2**20
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -36,11 +38,12 @@ def check_file(path: Path, max_bytes: int) -> None:
 
 
 def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
+    """From UTF-8, or from the UTF-16 and Windows-1252 that Excel writes."""
     check_file(path, max_bytes)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
+    text = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path}: the file is not text in a known encoding; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class _Loader(yaml.SafeLoader):
@@ -82,10 +85,15 @@ def validated(schema: type[SchemaType], content: Any, source: object) -> SchemaT
     raise InputError(f"{source}: {where}{reason[0].lower()}{reason[1:]}")
 
 
+def _schemas_in(annotation: Any) -> list[Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [schema for part in get_args(annotation) for schema in _schemas_in(part)]
+
+
 def _keys(schema: Any, path: list[str]) -> list[str]:
     for name in path:
         if name not in schema.model_fields:  # the user's own name for an entry
             continue
-        annotation = schema.model_fields[name].annotation
-        schema = next(each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields"))
+        schema = _schemas_in(schema.model_fields[name].annotation)[0]
     return list(schema.model_fields)

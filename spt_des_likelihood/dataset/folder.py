@@ -13,10 +13,11 @@ from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
 from spt_des_likelihood.dataset.pointed import NO_LENSES, write_pointed
+from spt_des_likelihood.dataset.source_redshifts import written_entry
 from spt_des_likelihood.dataset.sources import Sources, write_sources
 from spt_des_likelihood.dataset.survey import SOURCES_FILE, Survey, assemble_survey
 from spt_des_likelihood.dataset.table import TableSource
-from spt_des_likelihood.dataset.table_files import read_table, write_table
+from spt_des_likelihood.dataset.table_files import RecordedTables, tables_in, write_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
 
@@ -30,7 +31,11 @@ def read_dataset(folder: str | PathLike[str]) -> Dataset:
 
 def read_survey(folder: str | PathLike[str] = BUILT_IN_SURVEY) -> Survey:
     """Read a dataset's footprint and selection, without its clusters."""
-    return assemble_survey(*_open(Path(folder)))
+    manifest, path, source = _open(Path(folder))
+    tables = RecordedTables(source)
+    survey = assemble_survey(manifest, path, tables)
+    tables.require_known_columns()
+    return survey
 
 
 def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
@@ -39,7 +44,7 @@ def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
     if not path.exists():
         raise InputError(f"{location} is not a dataset: there is no {path}")
     manifest = validated(Manifest, read_yaml(path), path)
-    return manifest, path, lambda name, key_column: read_table(path.parent / name, key_column)
+    return manifest, path, tables_in(path.parent)
 
 
 def write_dataset(
@@ -86,7 +91,7 @@ def write_dataset(
     for name, declared in manifest["measurements"].items():
         measured = dataset.measurements[name].table if name in dataset.measurements else None
         columns = (
-            {each: measured.column(each) for each in measured.names}
+            {each: measured.column(each) for each in measured.plain_names}
             if measured
             else {"cluster": [], name: []}
         )
@@ -112,7 +117,9 @@ def write_dataset(
                         columns |= by_bin(kind, columns.pop(kind).T)
                     lensing[key] = table(f"des_{key}.csv", columns)
         counts = {"redshift": sources.redshift} | by_bin("bin", sources.counts)
-        lensing["source_redshifts"] = table("des_source_redshifts.csv", counts)
+        lensing["source_redshifts"] = written_entry(
+            table("des_source_redshifts.csv", counts), [(sources.redshift, sources.counts)]
+        )
         if "calibration" in lensing:
             lensing["calibration"] = "des_calibration.yaml"
             calibration = survey.des_lensing.calibration.model_dump(exclude_none=True)
@@ -126,4 +133,4 @@ def _measured(columns: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write_yaml(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    path.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), encoding="utf-8")

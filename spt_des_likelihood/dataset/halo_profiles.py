@@ -7,6 +7,7 @@ import numpy as np
 
 from spt_des_likelihood.dataset.profile_table import MAX_REDSHIFTS, read_densities
 from spt_des_likelihood.dataset.table_files import read_table
+from spt_des_likelihood.dataset.units import LENGTH, MASS, SURFACE_DENSITY
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -29,9 +30,9 @@ def read_halo_profiles(path: Path) -> list[HaloProfile]:
     table.label = "halo"
     name = np.unique(np.char.lower(table.text("halo")), return_inverse=True)[1]
     redshift = table.numbers("redshift", within=(0, 10))
-    mass = table.numbers("mass", unit="solMass", within=(1e12, 1e17))
-    radius = table.numbers("radius", unit="Mpc", above=0, within=(0, 100))
-    excess, surface = read_densities(table, "solMass / Mpc2")
+    mass = table.numbers("mass", unit=MASS, within=(1e12, 1e17))
+    radius = table.numbers("radius", unit=LENGTH, above=0, within=(0, 100))
+    excess, surface = read_densities(table, SURFACE_DENSITY)
     if not 0 < (snapshots := len(np.unique(redshift))) <= MAX_REDSHIFTS:
         raise InputError(
             f"{path}: there are {snapshots} redshifts; give the halos of 1 to {MAX_REDSHIFTS} snapshots"

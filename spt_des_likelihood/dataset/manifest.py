@@ -13,6 +13,7 @@ from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overdensity
 from spt_des_likelihood.cosmology.other_fits import BOCQUET_DEFINITIONS
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
+from spt_des_likelihood.dataset.layouts import RedshiftEntry, TableEntry
 
 FILE_NAME = "dataset.yaml"
 #: In Mpc/h in the fiducial cosmology. Lensing sources further from their cluster are left out.
@@ -57,12 +58,12 @@ class MockSources(Schema):
 
 
 class DesLensingManifest(Schema):
-    profiles: str | None = None  #: a survey description for mocks has none
-    other_profiles: str | None = None  #: about the other kind of centre than `center`
-    sources: str | None = None  #: in place of `profiles`
+    profiles: TableEntry | None = None  #: a survey description for mocks has none
+    other_profiles: TableEntry | None = None  #: about the other kind of centre than `center`
+    sources: TableEntry | None = None  #: in place of `profiles`
     #: For `sources`: sigma_eff of S Eq. 17 by source bin. By default it is measured.
     shape_noise: dict[BinNumber, Annotated[float, Field(gt=0, le=5)]] | None = None
-    source_redshifts: str
+    source_redshifts: RedshiftEntry
     center: Annotated[Center, AnyCase]
     photo_z: Annotated[PhotoZ, AnyCase]
     inner_radius: Positive  #: Mpc/h in the fiducial cosmology
@@ -107,15 +108,15 @@ class ProgrammeManifest(Schema):
     """Pointed lensing. A survey description for mocks has no `lenses` or `profiles`."""
 
     concentration: Annotated[str, AnyCase]
-    lenses: str | None = None
-    profiles: str | None = None
-    source_redshifts: str
-    magnification: str | None = None
+    lenses: TableEntry | None = None
+    profiles: TableEntry | None = None
+    source_redshifts: RedshiftEntry
+    magnification: TableEntry | None = None
     targets: PointedTargets | None = None
 
 
 class MeasurementManifest(Schema):
-    table: str | None = None  #: a survey description for mocks has none
+    table: TableEntry | None = None  #: a survey description for mocks has none
     targets: MeasurementTargets | None = None
 
 
@@ -139,10 +140,10 @@ class Manifest(Schema):
     mass_function: Annotated[MassFunction, AnyCase] = "tinker08"
     growth_edges: GrowthEdges = ()
     wise_redshift: Positive | None = None
-    fields: str
-    richness_cuts: str | None = None
-    clusters: str | None = None  #: a survey description for mocks has none
-    candidates: str | None = None
+    fields: TableEntry
+    richness_cuts: TableEntry | None = None
+    clusters: TableEntry | None = None  #: a survey description for mocks has none
+    candidates: TableEntry | None = None
     des_lensing: DesLensingManifest | None = None
     pointed_lensing: dict[FollowUpName, ProgrammeManifest] = Field(default_factory=dict)
     measurements: dict[FollowUpName, MeasurementManifest] = Field(default_factory=dict)

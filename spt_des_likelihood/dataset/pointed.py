@@ -7,8 +7,17 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
+from spt_des_likelihood.dataset.layouts import redshift_file
 from spt_des_likelihood.dataset.manifest import ProgrammeManifest
+from spt_des_likelihood.dataset.source_redshifts import (
+    MIN_SHARE_BEHIND,
+    as_counts,
+    share_behind,
+    source_counts,
+    written_entry,
+)
 from spt_des_likelihood.dataset.table import Table, TableSource
+from spt_des_likelihood.dataset.units import MASS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
@@ -72,14 +81,20 @@ NO_LENSES = PointedData(PointedLenses._make([_NO_ROWS] * 7), PointedProfiles._ma
 
 
 def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programme:
-    table = tables(declared.source_redshifts, "redshift")
+    entry = redshift_file(declared.source_redshifts)
+    table = tables(entry, "redshift")
     table.label = "sample"
     if not len(table):
         raise InputError(f"{table.source}: the table has no rows")
     names = table.text("sample")
     names = names[np.sort(np.unique(np.char.lower(names), return_index=True)[1])]
-    counts = table.numbers("count", within=(0, np.inf))
-    distributions = _curves(table, names, "redshift", (0, MAX_SOURCE_REDSHIFT), counts)
+    sample = table.references("sample", names, "sample")
+    counts = source_counts(table, "count", sample)
+    table.require(np.bincount(sample, counts)[sample] > 0, "'count' is 0 in every row of the sample")
+    distributions = [
+        as_counts(table, entry, *curve)
+        for curve in _curves(table, names, "redshift", (0, MAX_SOURCE_REDSHIFT), counts)
+    ]
     corrections = [np.empty((2, 0))] * len(names)
     if declared.magnification:
         table = tables(declared.magnification, "factor")
@@ -110,14 +125,14 @@ def read_pointed(
     """`names` and `redshift` are the clusters'."""
     lens_table.label = profile_table.label = "cluster"
     lens_table.unique_text("cluster")
-    noise_error = lens_table.numbers("structure_noise_error", unit="solMass", within=(0, 1e16), optional=True)
+    noise_error = lens_table.numbers("structure_noise_error", unit=MASS, within=(0, 1e16), optional=True)
     lenses = PointedLenses(
         cluster=lens_table.references("cluster", names, "cluster"),
         bias=lens_table.numbers("bias", within=(0.1, 10)),
         bias_error=lens_table.numbers("bias_error", within=(0, 1)),
         scatter=lens_table.numbers("scatter", above=0, within=(0, 1.5)),
         scatter_error=lens_table.numbers("scatter_error", within=(0, 1)),
-        structure_noise=lens_table.numbers("structure_noise", unit="solMass", within=(0, 1e16)),
+        structure_noise=lens_table.numbers("structure_noise", unit=MASS, within=(0, 1e16)),
         structure_noise_error=np.nan_to_num(noise_error),
     )
     for name in ("structure_noise", "structure_noise_error"):
@@ -152,8 +167,14 @@ def _check_profiles(table: Table, profiles: PointedProfiles, programme: Programm
         np.bincount(profiles.cluster)[profiles.cluster] <= MAX_POINTS_PER_LENS,
         f"the cluster has more than {MAX_POINTS_PER_LENS} rows; bin them more coarsely",
     )
-    farthest = np.array([each.redshift[each.counts > 0].max(initial=0) for each in programme.samples])
-    table.require(farthest[profiles.sample] > redshift, "no source of the sample lies behind the cluster")
+    behind = np.ones(len(redshift))
+    for place, sample in enumerate(programme.samples):
+        own = profiles.sample == place
+        behind[own] = share_behind(sample.redshift, sample.counts, redshift[own])
+    table.require(
+        behind >= MIN_SHARE_BEHIND,
+        f"no source of the sample lies behind the cluster, or under {MIN_SHARE_BEHIND:.0%}; check its n(z)",
+    )
     radius, (low, high) = fiducial_radius(profiles.theta_arcmin, redshift), _RADIUS_RANGE
     table.require(
         (radius >= low) & (radius <= high),
@@ -166,8 +187,8 @@ def _check_profiles(table: Table, profiles: PointedProfiles, programme: Programm
 
 def write_pointed(
     write: Callable[[str, Mapping[str, Any]], str], programme: Programme, data: PointedData, names: Strings
-) -> dict[str, str]:
-    """Save each table by `write(key, columns)`, and return the file names by their key in dataset.yaml."""
+) -> dict[str, Any]:
+    """Save each table by `write(key, columns)`, and return their entries by their key in dataset.yaml."""
     samples = np.array([each.name for each in programme.samples])
 
     def stacked(headings: tuple[str, str], curves: list[Floats]) -> dict[str, Any]:
@@ -185,4 +206,6 @@ def write_pointed(
     if any(each.magnification.size for each in programme.samples):
         corrections = [each.magnification for each in programme.samples]
         tables["magnification"] = stacked(("convergence", "factor"), corrections)
-    return {key: write(key, columns) for key, columns in tables.items()}
+    files = {key: write(key, columns) for key, columns in tables.items()}
+    distributions = ((each.redshift, each.counts) for each in programme.samples)
+    return files | {"source_redshifts": written_entry(files["source_redshifts"], distributions)}

@@ -1,6 +1,7 @@
 """Source-level DES shear: a row for each pair of cluster and source, reduced to annuli as it is read."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
+from spt_des_likelihood.dataset.adaptation import cut_notes, require_known_columns
 from spt_des_likelihood.dataset.chunks import CHUNK_ROWS, count_rows, read_chunks
+from spt_des_likelihood.dataset.duplicates import Keyed, pair_keys, without_duplicates
+from spt_des_likelihood.dataset.layouts import Layout
 from spt_des_likelihood.dataset.manifest import MAX_SOURCE_RADIUS
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY, ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
+from spt_des_likelihood.dataset.table import Table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
@@ -61,37 +66,63 @@ class Reduction(NamedTuple):
     notes: list[str]
 
 
-def read_sources(path: Path, names: Strings, bins: list[int]) -> Iterator[Sources]:
-    """Check the table piece by piece. `names` are the clusters', and `bins` the source bins' numbers."""
+def read_sources(
+    path: Path, layout: Layout, names: Strings, bins: list[int], notes: list[str]
+) -> Iterator[Sources]:
+    """Check the table piece by piece. `names` are the clusters', and `bins` the source bins' numbers.
+
+    After the last piece, the rows that were left out are accounted for in `notes`.
+    """
     columns = ("e_t", *(name for name in Sources._fields if name != "e_t"))
-    if (count := count_rows(path, columns)) > MAX_SOURCES:
+    require_known_columns(path, layout, columns)
+    if (count := count_rows(path, columns, layout)) > MAX_SOURCES:
         raise InputError(f"{path}: there are {count} rows, and the limit is {MAX_SOURCES}; keep fewer radii")
-    order = np.argsort(bins)
-    for table in read_chunks(path, columns):
-        table.label = "cluster"
-        number = table.numbers("bin")
-        table.require(
-            np.isin(number, bins),
-            f"'bin' is none of {', '.join(map(str, bins))}, the bins of the source redshifts; "
-            "correct it, or remove the row",
-        )
-        yield Sources(
-            cluster=table.references("cluster", names, "cluster"),
-            theta_arcmin=table.numbers("theta_arcmin", unit="arcmin", within=(0, 6000)),
-            bin=order[np.searchsorted(bins, number, sorter=order)],
-            e_t=table.numbers("e_t", within=(-MAX_ELLIPTICITY, MAX_ELLIPTICITY)),
-            weight=table.numbers("weight", within=(0, 1e30)),
-            response=table.numbers("response", within=(-50, 50)),
-        )
+    left_out, weightless = Counter[str](), 0
+
+    def read() -> Iterator[tuple[Sources, Keyed]]:
+        nonlocal weightless
+        for table in read_chunks(path, columns, layout):
+            table.label = "cluster"
+            left_out.update(table.left_out)
+            weight = table.numbers("weight", within=(0, 1e30))
+            if not weight.all():  # such a source's other values are often NaN
+                weightless += int(np.sum(weight == 0))
+                table, weight = table.select(weight > 0), weight[weight > 0]
+            piece = _checked(table, weight, names, bins)
+            yield piece, pair_keys(table, piece.cluster, piece.theta_arcmin, piece.e_t)
+
+    yield from without_duplicates(read)
+    notes += cut_notes(path, left_out, count - left_out.total())
+    notes += [f"{weightless} sources have no weight, and are left out"] * bool(weightless)
+
+
+def _checked(table: Table, weight: Floats, names: Strings, bins: list[int]) -> Sources:
+    order, number = np.argsort(bins), table.numbers("bin")
+    table.require(
+        np.isin(number, bins),
+        f"'bin' is none of {', '.join(map(str, bins))}, the bins of the source redshifts; "
+        "correct it, or remove the row",
+    )
+    return Sources(
+        cluster=table.references("cluster", names, "cluster"),
+        theta_arcmin=table.numbers("theta_arcmin", unit="arcmin", within=(0, 6000)),
+        bin=order[np.searchsorted(bins, number, sorter=order)],
+        e_t=table.numbers("e_t", within=(-MAX_ELLIPTICITY, MAX_ELLIPTICITY)),
+        weight=weight,
+        response=table.numbers("response", within=(-50, 50)),
+    )
 
 
 def write_sources(path: Path, sources: Sources, names: Strings, bins: list[int]) -> None:
-    """As FITS."""
-    from astropy.table import Table  # slow to import
+    """As FITS, with the names in UTF-8."""
+    import astropy.table  # slow to import
 
     columns: dict[str, Any] = sources._asdict()
-    columns |= {"cluster": names.astype(bytes)[sources.cluster], "bin": np.array(bins, np.int16)[sources.bin]}
-    Table(columns, copy=False).write(path)
+    columns |= {
+        "cluster": np.strings.encode(names, "utf-8")[sources.cluster],
+        "bin": np.array(bins, np.int16)[sources.bin],
+    }
+    astropy.table.Table(columns, copy=False).write(path)
 
 
 def reduce_sources(

@@ -10,8 +10,9 @@ import numpy as np
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.folder import read_survey
 from spt_des_likelihood.dataset.manifest import DesLensingManifest, Manifest
+from spt_des_likelihood.dataset.source_redshifts import as_tabulated
 from spt_des_likelihood.dataset.spt_hst import find_hst_shear, hst_tables
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.table import Table, prepared_tables
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
@@ -44,7 +45,10 @@ def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
         )
         tables |= {f"hst {key}": table for key, table in hst.items()}
         built_in = read_survey().manifest.pointed_lensing["hst"]
-        programmes["hst"] = built_in.model_copy(update={key: f"hst {key}" for key in hst})
+        files = {key: f"hst {key}" for key in hst} | {
+            "source_redshifts": as_tabulated("hst source_redshifts")
+        }
+        programmes["hst"] = built_in.model_copy(update=files)
         notes = [
             f"HST shear is from {path.name}",
             *(f"{name} has HST shear, but is not in the sample" for name in outside),
@@ -65,7 +69,7 @@ def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
         pointed_lensing=programmes,
         blind=blind,
     )
-    dataset = assemble_dataset(manifest, source, lambda name, _: tables[name])
+    dataset = assemble_dataset(manifest, source, prepared_tables(tables))
     return replace(dataset, notes=dataset.notes + notes)
 
 

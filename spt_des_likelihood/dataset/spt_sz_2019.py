@@ -8,8 +8,9 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_text, read_yaml, validated
+from spt_des_likelihood.dataset.layouts import table_file
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.table import Table, prepared_tables
 from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
@@ -40,13 +41,14 @@ def import_spt_sz_2019(source: Path, *, blind: bool) -> Dataset:
     content["measurements"]["xray"]["table"] = "xray"
     manifest = validated(Manifest, content | {"blind": blind}, SURVEY / FILE_NAME)
 
-    fields = read_table(SURVEY / manifest.fields, "area_deg2")
+    fields_file = table_file(manifest.fields).file
+    fields = read_table(SURVEY / fields_file, "area_deg2")
     tables = {
-        manifest.fields: fields,
+        fields_file: fields,
         **_catalogue(folder / _CATALOGUE, fields.numbers("xi_min").min(), manifest.redshift_range[0]),
         **_megacam(folder / "Megacam", megacam["targets"]),
     }
-    return assemble_dataset(manifest, source, lambda name, _: tables[name])
+    return assemble_dataset(manifest, source, prepared_tables(tables))
 
 
 def _catalogue(path: Path, xi_min: float, redshift_min: float) -> dict[str, Table]:

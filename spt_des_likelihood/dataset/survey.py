@@ -1,20 +1,20 @@
 """What a survey is before any cluster is found: its fields, selection and source galaxies."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
 from spt_des_likelihood.dataset.calibration import Contamination, LensingCalibration, read_calibration
 from spt_des_likelihood.dataset.documents import read_yaml
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import Programme, read_programme
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts as SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts, sorted_redshifts
 from spt_des_likelihood.dataset.table import Table, TableSource
 from spt_des_likelihood.errors import InputError, blaming
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
 #: The name under which source-level data are written.
 SOURCES_FILE = "des_sources.fits"
@@ -50,23 +50,6 @@ class RichnessCuts(NamedTuple):
             chosen = cut == index
             result[chosen] = np.interp(redshift[chosen], self.redshift, minimum)
         return result
-
-
-class SourceRedshifts(NamedTuple):
-    """The redshift distribution of each tomographic bin, as sums over the tabulated redshifts."""
-
-    bins: list[int]
-    redshift: Floats
-    counts: Floats  #: shape (bins, redshifts), in any normalisation
-
-    @property
-    def median(self) -> Floats:
-        below = np.cumsum(self.counts, axis=1) / self.counts.sum(axis=1, keepdims=True)
-        return self.redshift[np.argmax(below >= 0.5, axis=1)]
-
-    def usable(self, lens_redshift: Floats) -> Mask:
-        """Shape (lenses, bins): a bin is used if its median source is behind the lens (B Sec. IV.1)."""
-        return lens_redshift[:, None] < self.median
 
 
 class LensingSurvey(NamedTuple):
@@ -132,7 +115,8 @@ class Survey:
             if wanted:
                 raise InputError("the survey has no 'des_lensing', so its mocks can have no sources")
             return self
-        files = {"profiles": None, "sources": SOURCES_FILE if wanted else None, "shape_noise": None}
+        files: dict[str, Any] = dict.fromkeys(("profiles", "other_profiles", "shape_noise"))
+        files["sources"] = SOURCES_FILE if wanted else None
         return replace(
             self.changed(des_lensing=declared.model_copy(update=files)),
             des_lensing=lensing.apart() if wanted else lensing._replace(bins_apart=False),
@@ -160,8 +144,10 @@ class Survey:
         )
 
 
-def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource) -> Survey:
-    """Check the survey's tables against one another."""
+def assemble_survey(
+    manifest: Manifest, manifest_path: Path, tables: TableSource, *, needs_mass_bias: bool = True
+) -> Survey:
+    """Check the survey's tables against one another. A mass bias that is not needed may be any survey's."""
     field_table = tables(manifest.fields, "area_deg2")
     field_table.label = "name"
     cuts = RichnessCuts([], np.empty(0), np.empty((0, 0)))
@@ -172,13 +158,14 @@ def assemble_survey(manifest: Manifest, manifest_path: Path, tables: TableSource
     lensing = None
     if declared := manifest.des_lensing:
         own = read_yaml(manifest_path.parent / declared.calibration) if declared.calibration else {}
-        if manifest.mass_definition != "200c" and "mass_bias" not in own:
+        if needs_mass_bias and manifest.mass_definition != "200c" and "mass_bias" not in own:
             raise InputError(
                 f"{manifest_path}: the published DES calibration is for M200c; use 'mass_definition: 200c', "
                 "or give your own 'mass_bias' in a 'calibration' file"
             )
-        sources = source_redshifts_from(tables(declared.source_redshifts, "redshift"))
-        lensing = LensingSurvey(sources, read_calibration(declared, manifest_path), declared.inner_radius)
+        sources = read_source_redshifts(declared.source_redshifts, tables)
+        column = declared if needs_mass_bias else declared.model_copy(update={"inner_radius": 0.5})
+        lensing = LensingSurvey(sources, read_calibration(column, manifest_path), declared.inner_radius)
         if declared.sources:
             with blaming(manifest_path):
                 lensing = lensing.apart()
@@ -207,7 +194,7 @@ def _fields(table: Table, cuts: RichnessCuts) -> Fields:
 
 
 def _richness_cuts(table: Table, used: Strings, manifest: Manifest) -> RichnessCuts:
-    redshift, order = _sorted_redshifts(table)
+    redshift, order = sorted_redshifts(table)
     low, high = manifest.redshift_range
     if redshift[0] > low + 1e-6 or redshift[-1] < high - 1e-6:
         raise InputError(
@@ -217,22 +204,3 @@ def _richness_cuts(table: Table, used: Strings, manifest: Manifest) -> RichnessC
     names = [name for name in dict.fromkeys(used.tolist()) if name and table.has(name)]
     minimum = [table.numbers(name, within=(1, 1000))[order] for name in names]
     return RichnessCuts(names, redshift, np.reshape(minimum, (len(names), len(redshift))))
-
-
-def source_redshifts_from(table: Table) -> SourceRedshifts:
-    redshift, order = _sorted_redshifts(table)
-    bins = [int(name[4:]) for name in table.names if re.fullmatch(r"bin_(0|[1-9]\d*)", name)]
-    if not bins:
-        raise InputError(f"{table.source}: there is no source bin; name their columns bin_1, bin_2, ...")
-    counts = np.array([table.numbers(f"bin_{number}", within=(0, np.inf))[order] for number in bins])
-    if not counts.any(axis=1).all():
-        raise InputError(f"{table.source}: 'bin_{bins[np.argmin(counts.any(axis=1))]}' is 0 in every row")
-    return SourceRedshifts(bins, redshift, counts)
-
-
-def _sorted_redshifts(table: Table) -> tuple[Floats, Integers]:
-    if not len(table):
-        raise InputError(f"{table.source}: the table has no rows")
-    redshift = table.numbers("redshift", within=(0, MAX_SOURCE_REDSHIFT))
-    order = table.require_distinct([redshift], "this redshift is in an earlier row; keep one")
-    return redshift[order], order
