@@ -104,3 +104,11 @@ def test_a_dataset_reads_the_sources_of_a_two_point_file(folder):
     tables = extension("nz_lens", density(3 * middle)), extension("nz_source", density(middle) - 1e-7)
     fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(folder / "2pt.fits")
     assert mean(declare(folder, "des", "2pt.fits"), "des") == pytest.approx(MEAN, abs=1e-3)
+
+
+def test_a_magnification_table_without_rows_is_not_taken_for_no_correction(folder):
+    (folder / "factors.csv").write_text("sample,convergence,factor\n")
+    path = folder / "dataset.yaml"
+    path.write_text(path.read_text().replace("  hst:\n", "  hst:\n    magnification: factors.csv\n"))
+    with pytest.raises(InputError, match=r"factors\.csv: the table has no rows"):
+        read_dataset(folder)

@@ -145,7 +145,7 @@ def _refuse_unread_units(path: Path, file: Any, columns: list[str]) -> None:
             is_comoving = (
                 text not in ("0", "false", "no") if "comoving" in key.lower() else text == "comoving"
             )
-            if is_comoving or (re.search("units?($|_)", key.lower()) and not is_read):
+            if is_comoving or (re.search("(^|_)unit|units?$", key.lower()) and not is_read):
                 raise InputError(
                     f"{path}: the attribute '{key}' of '{name}' is {value}, which is not applied; give "
                     "physical values, state each dataset's unit in its attribute 'unit', and remove that one"

@@ -82,23 +82,21 @@ NO_LENSES = PointedData(PointedLenses._make([_NO_ROWS] * 7), PointedProfiles._ma
 
 def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programme:
     entry = redshift_file(declared.source_redshifts)
-    table = tables(entry, "redshift")
-    table.label = "sample"
-    if not len(table):
-        raise InputError(f"{table.source}: the table has no rows")
+    table = _by_sample(tables(entry, "redshift"))
     names = table.text("sample")
     names = names[np.sort(np.unique(np.char.lower(names), return_index=True)[1])]
     sample = table.references("sample", names, "sample")
     counts = source_counts(table, "count", sample)
     table.require(np.bincount(sample, counts)[sample] > 0, "'count' is 0 in every row of the sample")
-    distributions = [
-        as_counts(table, entry, *curve)
-        for curve in _curves(table, names, "redshift", (0, MAX_SOURCE_REDSHIFT), counts)
-    ]
+    curves = _curves(table, names, "redshift", (0, MAX_SOURCE_REDSHIFT), counts)
+    try:
+        distributions = [as_counts(table, entry, *curve) for curve in curves]
+    except InputError as error:  # a misspelt name leaves a gap in its sample's grid
+        lone = [f". Or is a name misspelt? '{name}' has one row" for name in names[np.bincount(sample) == 1]]
+        raise InputError("".join([str(error), *lone[:1]])) from None
     corrections = [np.empty((2, 0))] * len(names)
     if declared.magnification:
-        table = tables(declared.magnification, "factor")
-        table.label = "sample"
+        table = _by_sample(tables(declared.magnification, "factor"))
         corrections = _curves(
             table, names, "convergence", (-10, 100), table.numbers("factor", within=(0.1, 10))
         )
@@ -107,6 +105,13 @@ def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programm
     rows = zip(names.tolist(), distributions, corrections, strict=True)
     samples = [SourceSample(name, redshift, counts, each) for name, (redshift, counts), each in rows]
     return Programme(declared.concentration, samples)
+
+
+def _by_sample(table: Table) -> Table:
+    if not len(table):
+        raise InputError(f"{table.source}: the table has no rows")
+    table.label = "sample"
+    return table
 
 
 def _curves(
