@@ -6,7 +6,7 @@ import yaml
 from astropy.io import fits
 from astropy.table import Table
 
-from spt_des_likelihood import InputError, read_dataset
+from spt_des_likelihood import InputError, read_dataset, read_survey
 from spt_des_likelihood.dataset.folder import write_dataset
 from spt_des_likelihood.dataset.table_files import write_table
 
@@ -98,12 +98,13 @@ def test_a_dataset_reads_the_sources_of_a_two_point_file(folder):
     middle = (low + high) / 2
 
     def extension(name, values):
-        columns = {"Z_LOW": low, "Z_MID": middle, "Z_HIGH": high} | {f"BIN{n}": values for n in (2, 3, 4)}
+        columns = {"Z_LOW": low, "Z_MID": middle, "Z_HIGH": high} | {f"BIN{n}": values for n in (1, 2, 3, 4)}
         return fits.BinTableHDU(Table(columns), name=name)
 
     tables = extension("nz_lens", density(3 * middle)), extension("nz_source", density(middle) - 1e-7)
     fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(folder / "2pt.fits")
     assert mean(declare(folder, "des", "2pt.fits"), "des") == pytest.approx(MEAN, abs=1e-3)
+    assert read_survey(folder).des_lensing.sources.bins == [2, 3, 4]
 
 
 def test_a_magnification_table_without_rows_is_not_taken_for_no_correction(folder):

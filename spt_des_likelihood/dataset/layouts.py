@@ -130,7 +130,12 @@ class RedshiftFile(TableFile):
 
 
 def _name_or(schema: type[TableFile]) -> BeforeValidator:
-    return BeforeValidator(lambda value: value if isinstance(value, str) else schema.model_validate(value))
+    def parse(value: Any) -> Any:
+        if not isinstance(value, str | dict | TableFile):
+            raise ValueError("give a file's name, or keys like {file: table.fits, extension: 1}")
+        return value if isinstance(value, str) else schema.model_validate(value)
+
+    return BeforeValidator(parse)
 
 
 # A plain name stays a string, as the digests in stored chains depend on it.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
-from spt_des_likelihood.dataset.layouts import RedshiftFile, redshift_file
+from spt_des_likelihood.dataset.layouts import RedshiftFile, TableFile, redshift_file
 from spt_des_likelihood.dataset.table import Table, TableSource, is_sentinel
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
@@ -47,13 +47,27 @@ def share_behind(redshift: Floats, counts: Floats, lens_redshift: Floats) -> Flo
     return 1 - below[..., np.searchsorted(redshift, lens_redshift, side="right")] / below[..., -1:]
 
 
-def read_source_redshifts(entry: str | RedshiftFile, tables: TableSource) -> SourceRedshifts:
+def read_source_redshifts(
+    entry: str | RedshiftFile, tables: TableSource, profiles: str | TableFile | None = None
+) -> SourceRedshifts:
+    """A two-point file has all of a survey's bins, so only those that the `profiles` mention are taken."""
     declared = redshift_file(entry)
-    return source_redshifts_from(tables(declared, "redshift", "z_mid"), declared)
+    table = tables(declared, "redshift", "z_mid")
+    sources = source_redshifts_from(table, declared)
+    if not (profiles and _is_two_point(table)):
+        return sources
+    shear = tables(profiles, "g_t")
+    shear.asked.update(shear.names)  # its own reader checks them
+    used = [n for n in sources.bins if shear.has(f"weight_{n}") or shear.has(f"rescale_{n}")]
+    return sources.select(used or sources.bins, table.source)
+
+
+def _is_two_point(table: Table) -> bool:
+    return table.has("z_mid") and not table.has("redshift")
 
 
 def source_redshifts_from(table: Table, declared: RedshiftFile) -> SourceRedshifts:
-    is_two_point = table.has("z_mid") and not table.has("redshift")
+    is_two_point = _is_two_point(table)
     redshift, order = sorted_redshifts(table, "z_mid" if is_two_point else "redshift")
     pattern = re.compile(r"bin_?(0|[1-9]\d*)" if is_two_point else r"bin_(0|[1-9]\d*)")
     columns = {int(found[1]): name for name in table.names if (found := pattern.fullmatch(name))}

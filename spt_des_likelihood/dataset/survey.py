@@ -74,7 +74,7 @@ class LensingSurvey(NamedTuple):
                     f"source-level data need the member contamination of source bin {number}, and the "
                     "published one is for bins 2 to 4 with 'center: optical', 'photo_z: dnf' and no "
                     "'contamination' of your own; give "
-                    "'contamination_by_bin' in a 'calibration' file"
+                    "'contamination_by_bin' in a 'calibration' file, or have 'source_redshifts' 'ignore' the bin"
                 )
         return self._replace(bins_apart=True)
 
@@ -163,7 +163,7 @@ def assemble_survey(
                 f"{manifest_path}: the published DES calibration is for M200c; use 'mass_definition: 200c', "
                 "or give your own 'mass_bias' in a 'calibration' file"
             )
-        sources = read_source_redshifts(declared.source_redshifts, tables)
+        sources = read_source_redshifts(declared.source_redshifts, tables, declared.profiles)
         column = declared if needs_mass_bias else declared.model_copy(update={"inner_radius": 0.5})
         lensing = LensingSurvey(sources, read_calibration(column, manifest_path), declared.inner_radius)
         if declared.sources:

@@ -54,7 +54,8 @@ class RecordedTables:
                 require_known_columns(table.source, layout, table.asked)
 
     def notes(self) -> list[str]:
-        return [note for _, each in self._given for note in cut_notes(each.source, each.left_out, len(each))]
+        notes = (note for _, each in self._given for note in cut_notes(each.source, each.left_out, len(each)))
+        return list(dict.fromkeys(notes))
 
 
 def write_table(path: Path, columns: Mapping[str, Any]) -> None:
