@@ -54,7 +54,10 @@ def new_file(destination: Path) -> Iterator[Path]:
 def replaced_file(destination: Path) -> Iterator[Path]:
     """As `new_file`, for a file of our own that is renewed. A kill leaves the old one or the new."""
     draft = destination.with_suffix(UNFINISHED)
-    yield draft
-    with draft.open("rb") as file:
-        os.fsync(file)
-    draft.replace(destination)
+    try:
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file)
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)

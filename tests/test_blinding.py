@@ -4,12 +4,13 @@ import json
 import re
 import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.table import Table
-from conftest import ROOT, cosmosis, make_key, mark_blind, spt_des
+from conftest import PROGRAMS, ROOT, cosmosis, make_key, mark_blind, spt_des
 from cosmosis.runtime import Inifile, Parameter
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ from scipy.stats import qmc
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_values
 from spt_des_likelihood.analysis.chains import read_chain
 from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV
 from spt_des_likelihood.dataset.keys import Key
 from spt_des_likelihood.likelihood.blinding import Blinding, by_name, name_of
 from spt_des_likelihood.stages.posterior import build_pipeline
@@ -38,13 +40,13 @@ def flags(options):
     return ["-p", *(f"{name}={value}" for name, value in options.items())]
 
 
-def blinding_for(key, ranges, priors=None, mock=False):
+def blinding_for(key, ranges, priors=None, salt="data", scheme=2):
     values = {"cosmological_parameters": {"omega_m": 0.3, "sigma_8": 0.8} | ranges}
     given = Parameter.load_parameters(
         Inifile(values), priors and [Inifile({"cosmological_parameters": priors})]
     )
     start = {name_of(each): each.start for each in given}
-    return Blinding(key, start, [each for each in given if each.is_varied()], mock=mock)
+    return Blinding(key, start, [each for each in given if each.is_varied()], salt, scheme)
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +92,10 @@ def test_nothing_runs_on_blind_data_without_a_key(blind):
         assert "spt-des keygen" in run.stderr
 
 
-def test_the_offsets_of_format_1_never_change(key):
+@pytest.mark.parametrize("scheme", [1, 2])
+def test_the_offsets_of_format_1_never_change(key, scheme):
     """Stored chains are unblinded with these."""
-    blinding = blinding_for(key, {"omega_m": "0.232 0.3 0.4", "sigma_8": "0.6 0.8 1"})
+    blinding = blinding_for(key, {"omega_m": "0.232 0.3 0.4", "sigma_8": "0.6 0.8 1"}, scheme=scheme)
     shown = {OMEGA_M: 0.3, SIGMA_8: 0.8}
     true = blinding.reveal(shown).values
     assert [key.identity, *true.values(), blinding.factor("log1e10as", shown, true)] == pytest.approx(
@@ -111,7 +114,7 @@ def test_the_map_stays_in_the_prior_and_its_weight_is_its_jacobian(key, omega_m,
     assert 0.232 < middle.values[OMEGA_M] < 0.4
     assert 0.6 < middle.values[SIGMA_8] < 1
     slopes = [(above.values[name] - below.values[name]) / 2e-6 for name in (OMEGA_M, SIGMA_8)]
-    assert middle.ln_weight == pytest.approx(
+    assert middle.ln_weight() == pytest.approx(
         np.log(np.prod(slopes) * sigma_8 / middle.values[SIGMA_8]), abs=1e-5
     )
 
@@ -134,7 +137,7 @@ def test_offsets_are_shared_unless_they_could_be_read_off(key):
     assert offset({"sigma_8": "0.3 0.7 1.5"}, {"sigma_8": "oneoverx 0.3 1.5"}) == pytest.approx(
         usual, rel=0.01
     )
-    assert offset(wide, mock=True) != pytest.approx(usual, rel=0.05)
+    assert offset(wide, salt="mock") != pytest.approx(usual, rel=0.05)
     assert offset(wide, {"sigma_8": "gaussian 0.8 0.06"}) != pytest.approx(usual, rel=0.05)
     assert blinding_for(key, wide | {"w": -1.2}).hidden == [SIGMA_8]
 
@@ -176,6 +179,7 @@ def everything_in(folder):
 
 def test_an_unblinded_chain_is_a_plain_one_and_the_blinded_run_leaks_nothing(workspace, blind):
     sampler = {"runtime.sampler": "multinest", "multinest.random_seed": 1, "multinest.feedback": "T"}
+    sampler["multinest.live_points"] = 30
     run = cosmosis(workspace, "ini/small.ini", *flags(blind | sampler | {"runtime.verbosity": "standard"}))
     assert run.returncode == 0, run.stdout + run.stderr
     chain, original = workspace / "output/demo.txt", (workspace / "output/demo.txt").read_bytes()
@@ -279,7 +283,9 @@ def test_the_saved_block_holds_no_true_value(workspace, blind, ini, with_other_p
 
     pipeline = build_pipeline(Path(f"ini/{ini}.ini"), options, values)
     true = pipeline.blinding.reveal(by_name(read_values(f"ini/values/{ini}.ini"))).values
-    plain = build_pipeline(Path(f"ini/{ini}.ini"), options | {"DEFAULT.dataset": "open"}, values)
+    plain = build_pipeline(
+        Path(f"ini/{ini}.ini"), options | {"DEFAULT.dataset": "open", "DEFAULT.blinding_key": ""}, values
+    )
     result = plain.run_results([true.get(name_of(each), each.start) for each in plain.varied_params])
     numbers = [*true.values(), 1 - true[OMEGA_M]]
     numbers += [result.block["cosmological_parameters", name] for name in ("sigma_8", "s_8")]
@@ -340,16 +346,103 @@ def test_evaluate_and_fit_are_blinded_as_a_chain_is(blind):
         assert found == pytest.approx(sum(block[name] for name in block.keys("likelihoods")))
         assert abs(found - evaluate("open", values)) > 1
     assert re.search(
-        r"sigma_8 +0.8300", spt_des("evaluate", "blind", "open/truth.ini", "--key", "secret").stdout
+        r"(?s)blinded.*sigma_8 +0.8300",
+        spt_des("evaluate", "blind", "open/truth.ini", "--key", "secret").stdout,
     )
 
     shown, true = (
-        json.loads(spt_des("fit", "ini/small.ini", "--dataset", name, "--key", "secret", "--json").stdout)
-        for name in ("blind", "open")
+        json.loads(spt_des("fit", "ini/small.ini", "--dataset", *data, "--json").stdout)
+        for data in (["blind", "--key", "secret"], ["open"])
     )
     for name in true:
-        gap = abs(shown[name]["value"] - true[name]["value"]) / true[name]["error"]
-        assert gap > 0.25 if re.search("omega_m|sigma_8|amplitude", name) else gap < 0.5 or "s_8" in name
+        assert shown[name].pop("blinded")
+        if re.search("omega_m|sigma_8|amplitude", name):
+            assert abs(shown[name]["value"] - true[name]["value"]) > 0.1 * true[name]["error"]
+        elif "s_8" not in name:
+            assert shown[name] == pytest.approx(true[name], rel=1e-3)
+    assert "blinded" in spt_des("fit", "ini/small.ini", "--dataset", "blind", "--key", "secret").stdout
+
+
+def test_a_key_blinds_data_that_claim_to_be_a_mock(blind):
+    key = {"DEFAULT.blinding_key": "secret"}
+    unmarked, another = (
+        build_pipeline(Path("ini/small.ini"), key | {"DEFAULT.dataset": name})
+        for name in ("open", "mocks/demo")
+    )
+    assert len(unmarked.blinding.hidden) == 4
+    assert unmarked.blinding.label != another.blinding.label  # or a true mock would show the offsets
+
+
+def test_a_pipeline_with_other_modules_has_offsets_of_its_own(blind):
+    Path("other.py").write_text("def execute(block):\n    return 0\n")
+    joint = blind | {"pipeline.modules": "cosmology mass_function abundance other", "other.file": "other.py"}
+    variants = blind, blind | {"DEFAULT.redshift_min": 0.4}, joint, joint | {"other.data": "planck"}
+    shown = by_name(read_values("ini/values/quick.ini"))
+    true = [
+        build_pipeline(Path("ini/small.ini"), each).blinding.reveal(shown).values[SIGMA_8]
+        for each in variants
+    ]
+    assert true[0] == true[1]
+    assert len(set(true)) == 3
+
+
+@pytest.mark.parametrize(
+    ("matter", "amplitude"),
+    [
+        ("omega_m", "s_8"),
+        ("omch2", "s_8_input"),
+        ("omega_lambda", "sigma_8_input"),
+        ("omega_c", "a_s"),
+        ("ommh2", "sigma_8"),
+    ],
+)
+def test_blinded_columns_agree_with_one_another(key, matter, amplitude):
+    def derived(values):
+        """As other modules would, for a cosmology whose sigma_8 is 0.8 at an A_s of 2e-9."""
+        x, y = values.values()
+        rest = (0.022 + 0.06 * OMNUH2_PER_EV) / 0.49
+        omega_m = {
+            "omch2": x / 0.49 + rest,
+            "omega_c": x + rest,
+            "ommh2": x / 0.49,
+            "omega_lambda": 1 - x,
+        }.get(matter, x)
+        if amplitude == "a_s":
+            return {"omega_m": omega_m, "log1e10as": np.log(1e10 * y)}
+        sigma_8 = y / np.sqrt(omega_m / 0.3) if amplitude.startswith("s_8") else y
+        return {"omega_m": omega_m, "sigma_8": sigma_8, "s_8": sigma_8 * np.sqrt(omega_m / 0.3)}
+
+    ranges = {matter: "0.05 0.25 0.9", amplitude: "5e-10 2e-9 5e-9" if amplitude == "a_s" else "0.5 0.8 1.1"}
+    given = {"h0": 0.7, "ombh2": 0.022, "mnu": 0.06, "n_s": 0.96} | ranges
+    parameters = Parameter.load_parameters(Inifile({"cosmological_parameters": given}))
+    start = {name_of(each): each.start for each in parameters}
+    blinding = Blinding(key, start, parameters[-2:], "data")
+    shown = dict(list(start.items())[-2:])
+    true = blinding.reveal(shown).values
+    found = {name: value * blinding.factor(name, shown, true) for name, value in derived(true).items()}
+    assert found == pytest.approx(derived(shown))
+
+
+LOUD_CAMB = """
+import camb
+def execute(block):
+    camb.set_feedback_level(1)
+    omega_m = block["cosmological_parameters", "omega_m"]
+    camb.get_background(camb.set_params(H0=100, ombh2=0.02, omch2=omega_m - 0.02, mnu=0))
+    return 0
+"""
+
+
+def test_what_camb_prints_from_its_own_fortran_library_stays_out_of_a_log(workspace, blind):
+    Path("loud.py").write_text(LOUD_CAMB)
+    options = {"runtime.sampler": "test", "pipeline.modules": "cosmology loud", "loud.file": "loud.py"}
+    options["pipeline.extra_output"] = ""
+    for data, is_printed in ((blind, False), ({"DEFAULT.dataset": "open"}, True)):
+        with open("log", "w") as log:
+            subprocess.run(
+                [PROGRAMS / "cosmosis", "ini/small.ini", *flags(data | options)], stdout=log, check=True
+            )
+        assert ("Om_m" in Path("log").read_text()) == is_printed
 
 
 SHORT = {"runtime.sampler": "emcee", "emcee.samples": 3}

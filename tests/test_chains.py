@@ -1,76 +1,19 @@
 """Every sampler's chain, on a likelihood whose posterior and evidence are known."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import PROGRAMS, cosmosis, finish, make_key, mark_blind, on_two_ranks, spt_des
+from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
+from known_posterior import LN_EVIDENCE, SETTINGS, check_unblinded, options, run, set_up
 
 from spt_des_likelihood.analysis.chains import read_chain
 from spt_des_likelihood.analysis.header import read_header
 
-NORMAL = """
-import math
-def setup(options):
-    return options.get_double("module_options", "centre", 0.3)
-def execute(block, centre):
-    x = (block["cosmological_parameters", "omega_m"] - centre) / 0.02
-    y = (block["cosmological_parameters", "sigma_8"] - 0.8) / 0.03
-    block["likelihoods", "normal_like"] = -(x * x + y * y) / 2 - math.log(2 * math.pi * 0.02 * 0.03)
-    return 0
-"""
-NAMES = ["cosmological_parameters--omega_m", "cosmological_parameters--sigma_8"]
-MEAN, ERROR, LN_EVIDENCE = np.array([0.3, 0.8]), np.array([0.02, 0.03]), -np.log(0.3 * 0.4)
-RUN = [
-    *("ini/small.ini", "--only", *NAMES, "-p", "DEFAULT.dataset=data", "DEFAULT.blinding_key=key"),
-    *("pipeline.modules=cosmology normal", "normal.file=normal.py"),
-    "pipeline.extra_output=cosmological_parameters/s_8",
-]
-SETTINGS = {
-    "emcee": "seed=1",
-    "multinest": "random_seed=1",
-    "metropolis": "samples=8000 covmat=widths.txt",
-    "zeus": "walkers=6 samples=250",
-    "polychord": "live_points=100 num_repeats=3 base_dir=output polychord_outfile_root=poly random_seed=1",
-    "dynesty": "nlive=150 dlogz=0.2 min_ncall=150 min_eff=90 update_interval=1.0",
-}
-
-
-def options(sampler, settings=None):
-    words = (SETTINGS[sampler] if settings is None else settings).split()
-    return [*RUN, f"runtime.sampler={sampler}", *(f"{sampler}.{each}" for each in words)]
-
 
 @pytest.fixture(autouse=True)
-def _normal(workspace, small_mock):
-    small_mock.write("data")
-    mark_blind(Path("data"))
-    make_key(Path("key"))
-    Path("normal.py").write_text(NORMAL)
-    Path("output/clusters").mkdir(parents=True)  # PolyChord needs it
-    np.savetxt("widths.txt", 2 * ERROR)
-
-
-def run(*arguments):
-    result = cosmosis(".", *arguments)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
-
-
-def check_unblinded(chain, mean=MEAN):
-    """To four times the noise of the least effective size that `summary` accepts."""
-    assert json.loads(spt_des("summary", chain, "--json").stdout)["blinded"]
-    assert spt_des("masses", chain, "masses.csv", "--key", "key", "--samples", 2).exit_code == 0
-    assert spt_des("unblind", chain, "true.txt", "--key", "key").exit_code == 0
-    found = json.loads(spt_des("summary", "true.txt", "--json").stdout)
-    assert list(found["parameters"]) == [*NAMES, "cosmological_parameters--s_8"]
-    moments = np.array([[found["parameters"][name][key] for name in NAMES] for key in ("mean", "error")])
-    np.testing.assert_allclose((moments[0] - mean) / ERROR, 0, atol=0.28)
-    np.testing.assert_allclose(moments[1], ERROR, rtol=0.2)
-    s_8 = found["parameters"]["cosmological_parameters--s_8"]
-    assert s_8["mean"] == pytest.approx(mean[1] * np.sqrt(mean[0] / 0.3), abs=0.3 * s_8["error"])
-    return found
+def _known(workspace, small_mock):
+    set_up(small_mock)
 
 
 @pytest.mark.parametrize("sampler", SETTINGS)
@@ -92,7 +35,7 @@ def test_a_blinded_chain_unblinds_to_the_known_posterior(sampler):
 @pytest.mark.parametrize("first", ["emcee", "multinest"])
 def test_importance_sampling_reweights_either_kind_of_chain(first):
     run(*options(first), f"{first}.effective_size=600", "DEFAULT.chain=output/first")
-    run(*options("importance", "input=output/first.txt"), "normal.centre=0.31")
+    run(*options("importance", "input=output/first.txt"), "-v", "normal.shift=0.01")
     check_unblinded("output/demo.txt", mean=[0.31, 0.8])
     before, after = (read_chain(Path(f"output/{name}.txt")).effective_sizes for name in ("first", "demo"))
     np.testing.assert_allclose(after / before, np.exp(-0.25), rtol=0.1)
@@ -167,5 +110,5 @@ def test_a_bad_option_is_named(settings, message):
 
 
 def test_a_sampler_that_gives_no_posterior_samples_is_refused():
-    run(*options("grid", "nsample_dimension=2"))
+    run(*options("maxlike", ""))
     assert "not a chain of posterior samples" in spt_des("summary", "output/demo.txt").stderr

@@ -211,7 +211,7 @@ def test_metropolis_refuses_smp_before_it_samples(workspace, folder):
         "runtime.sampler=metropolis",
     )
     assert run.returncode == 1
-    assert "does not support the --smp flag" in run.stderr
+    assert "does not support the --smp flag" in run.stdout
 
 
 def test_ranks_that_do_not_know_of_one_another_cannot_share_a_chain(workspace, folder):

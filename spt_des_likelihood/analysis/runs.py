@@ -83,7 +83,7 @@ def _reproduces(chain: Chain, likelihood: ClusterLikelihood, row: int, summed: l
     result = likelihood(our_values(chain, likelihood, row))
     found = sum(getattr(result, part) for name, part in _OUR_LIKELIHOODS.items() if name in summed)
     if chain.blinding:
-        found += chain.blinding.reveal(by_name(chain.values_at(row))).ln_weight
+        found += chain.blinding.reveal(by_name(chain.values_at(row))).ln_weight()
     return bool(abs(found - chain.ln_likelihood[row]) < _TOLERANCE)
 
 

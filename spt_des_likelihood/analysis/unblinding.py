@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from spt_des_likelihood.analysis.chain_files import files_of, rank_path
 from spt_des_likelihood.analysis.header import UNBLINDED, Header, read_header
@@ -19,10 +20,10 @@ def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
         return None
     if key_file is None:
         raise InputError(f"{header.path} is blinded; name its key with --key")
-    key, (identity, _, scheme) = Key(key_file), header.record["key"].split()
+    key, (identity, _, scheme, *rest) = Key(key_file), header.record["key"].split()
     if key.identity != identity:
         raise InputError(f"{header.path} was blinded with another key than {key_file}")
-    if scheme != str(SCHEME):
+    if scheme not in map(str, range(1, SCHEME + 1)):
         raise InputError(
             f"{header.path} is from a later version, {header.record['version']}; upgrade the package"
         )
@@ -31,7 +32,8 @@ def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
         raise InputError(
             f"{header.path}: the file of a tabulated prior has changed since the run; restore it"
         )
-    return Blinding(key, by_name(header.start), varied, mock=header.record["kind"] == "mock")
+    salt = rest[-1] if scheme != "1" else "mock" if header.record["kind"] == "mock" else "data"
+    return Blinding(key, by_name(header.start), varied, salt, int(scheme))
 
 
 def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path]:
@@ -62,6 +64,7 @@ def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path
 def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iterator[str]:
     names = [(section, name) for section, _, name in (column.partition("--") for column in header.columns)]
     start, key_line = by_name(header.start), f"## key = {header.record['key']}\n"
+    weighting: Any = header.record.get("weighting", "density")
     for line in lines:
         if line.startswith("#") or not line.strip():
             yield line.replace("\n", f" {UNBLINDED}\n") if line == key_line else line
@@ -71,7 +74,8 @@ def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iter
         row = list(zip(names, map(float, line.split()), strict=True))
         shown = start | {name: value for name, value in row if name in start}
         revealed = blinding.reveal(shown)
-        gains = {"prior": revealed.ln_prior_ratio, "like": -revealed.ln_weight, "post": -revealed.ln_slope}
+        ratio, weight = revealed.ln_prior_ratio, revealed.ln_weight(weighting)
+        gains = {"prior": ratio, "like": -weight, "post": ratio - weight}
         cells = []
         for name, value in row:
             if is_derived(name) and name not in shown:

@@ -77,8 +77,10 @@ def evaluate(
     with blaming(values):
         result = likelihood(point, read_varied(values) if key else ())
     survey, clusters = likelihood.dataset.survey, likelihood.dataset.clusters
-    for note in likelihood.dataset.notes + [BLINDED] * likelihood.is_blinded:
+    for note in likelihood.dataset.notes:
         click.echo(note, err=True)
+    if likelihood.is_blinded:
+        click.echo(BLINDED, err=as_json)
     totals = {name: getattr(result, name) for name in ("expected_count", "abundance", "mass_calibration")}
     if not as_json:
         click.echo(str(likelihood.dataset))
@@ -101,4 +103,4 @@ def evaluate(
             name: {"abundance": rate, "mass_calibration": calibration} for name, rate, calibration in terms
         },
     }
-    click.echo(json.dumps(report, indent=1))
+    click.echo(json.dumps(report | ({"blinded": True} if likelihood.is_blinded else {}), indent=1))

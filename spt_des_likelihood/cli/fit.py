@@ -52,25 +52,22 @@ def fit(
             result = fitting.fit(posterior)
     if not result.converged:
         raise click.ClickException("the fit did not reach a peak; move the starting values nearer to it")
+    is_blinded = bool(posterior.pipeline.blinding)
     if walkers:
         count = stretch_walkers(posterior.pipeline.options, len(result.peak))
+        points = list(map(posterior.shown, result.draw(posterior, count, np.random.default_rng(0))[0]))
         with new_file(walkers) as draft:
-            np.savetxt(
-                draft,
-                result.draw(posterior, count, np.random.default_rng(0))[0],
-                header=" ".join(posterior.names),
-            )
+            np.savetxt(draft, points, header=" ".join(posterior.names) + f"\n{BLINDED}" * is_blinded)
 
-    if posterior.pipeline.blinding:
-        click.echo(BLINDED, err=True)
     names = posterior.names + posterior.derived_names
-    values, errors = np.append(result.peak, result.derived), np.append(result.errors, result.derived_errors)
+    values = np.append(posterior.shown(result.peak), result.derived)
+    errors = np.append(posterior.shown_errors(result.mean, result.errors), result.derived_errors)
+    if is_blinded:
+        click.echo(BLINDED, err=as_json)
     if as_json:
-        click.echo(
-            json.dumps(
-                {n: {"value": v, "error": e} for n, v, e in zip(names, values, errors, strict=True)}, indent=1
-            )
-        )
+        mark = {"blinded": True} if is_blinded else {}
+        entries = {n: {"value": v, "error": e} | mark for n, v, e in zip(names, values, errors, strict=True)}
+        click.echo(json.dumps(entries, indent=1))
         return
     width, bounded = max(map(len, names)), np.compress(result.at_bound, posterior.names)
     click.echo(f"{'parameter':{width}} {'assumed' if forecast else 'peak':>11} {'error':>10}")
@@ -83,8 +80,8 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.mocks.draw import draw_mock
     from spt_des_likelihood.stages.posterior import (
-        PipelinePosterior,
-        dataset_override,
+        TruePosterior,
+        mock_override,
         read_ini,
         read_prior,
         values_of,
@@ -106,4 +103,4 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
             mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
     with tempfile.TemporaryDirectory() as scratch:
         mock.write(scratch)
-        return PipelinePosterior.of_ini(ini, options | dataset_override(Path(scratch))), oversampling
+        return TruePosterior.of_ini(ini, options | mock_override(Path(scratch))), oversampling

@@ -11,12 +11,13 @@ import copy
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from spt_des_likelihood.cosmology.design import FULL_RANGE, MIN_OMCH2
 from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
-from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, cosmology_from
+from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.keys import Key
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
@@ -24,7 +25,11 @@ from spt_des_likelihood.likelihood.measurements import measurement_kinds
 from spt_des_likelihood.model import richness, sz
 from spt_des_likelihood.model.population import Parameters
 
-SCHEME = 1
+#: Scheme 2 has the offsets of scheme 1. It has more salts, and derived values follow the sampled ones.
+SCHEME = 2
+#: What a sampler's likelihood gains: for a density, the map's Jacobian and the change in the prior; for the
+#: peak of the posterior, that change alone; for the peak of the likelihood, nothing.
+Weighting = Literal["density", "prior", "none"]
 #: A parameter's section and name, in lower case.
 Name = tuple[str, str]
 
@@ -95,21 +100,22 @@ class Revealed(NamedTuple):
     ln_slope: float  #: of the map
     ln_prior_ratio: float  #: the prior there over the prior at the values shown
 
-    @property
-    def ln_weight(self) -> float:
+    def ln_weight(self, weighting: Weighting = "density") -> float:
         """What the sampler's likelihood gains, so that it follows the posterior of the true values."""
-        return self.ln_slope + self.ln_prior_ratio
+        return self.ln_slope * (weighting == "density") + self.ln_prior_ratio * (weighting != "none")
 
 
 class Blinding:
     """`given` are the starting values of all parameters, and `varied` CosmoSIS's objects for the free ones.
 
     A fixed parameter is an assumption, and is not shifted. But at a single point, where none is free,
-    all hidden ones are, except for w = -1. Mocks get other offsets than real data, as their truth is known.
+    all hidden ones are, except for w = -1. Each `salt` has offsets of its own.
     """
 
-    def __init__(self, key: Key, given: Mapping[Name, float], varied: Collection[Any], *, mock: bool) -> None:
-        self.key, self._salt = key, "mock" if mock else "data"
+    def __init__(
+        self, key: Key, given: Mapping[Name, float], varied: Collection[Any], salt: str, scheme: int = SCHEME
+    ) -> None:
+        self.key, self._salt, self._scheme = key, salt, scheme
         self._fixed = {name: value for (section, name), value in given.items() if section == COSMOLOGY}
         _check_spellings(self._fixed)
         self._shifts: dict[Name, _Shift] = {}
@@ -134,6 +140,11 @@ class Blinding:
     @property
     def hidden(self) -> list[Name]:
         return list(self._shifts)
+
+    @property
+    def label(self) -> str:
+        """For a chain's record. It tells one set of offsets from another, and says nothing of them."""
+        return f"{self.key.identity} scheme {self._scheme} for {self._salt}"
 
     @cached_property
     def inverse(self) -> "Blinding":
@@ -185,9 +196,7 @@ class Blinding:
         if name not in SPELLINGS["matter density"]:
             return low, high
         try:
-            cosmology = cosmology_from(
-                {key: float(shown.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
-            )
+            cosmology = self._cosmology(shown)
         except ImpossiblePoint:
             return low, high
         spare = (cosmology.omch2 - MIN_OMCH2) / (1 if name.endswith("h2") else cosmology.h0**2)
@@ -195,6 +204,8 @@ class Blinding:
 
     def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
         """A derived `quantity` as it is shown, over its true value. `true` is `Revealed.values`."""
+        if self._scheme > 1 and (implied := self._implied_factor(quantity, shown, true)):
+            return implied
         if quantity == "s_8" and (COSMOLOGY, quantity) not in true:
             return self.factor("sigma_8", shown, true) * math.sqrt(self.factor("omega_m", shown, true))
         if (name := (COSMOLOGY, quantity)) in true:
@@ -207,6 +218,42 @@ class Blinding:
             number = self.key.number(f"{self._salt} derived {quantity} from {free}")
             self._factors[quantity] = math.exp(number * _DERIVED_REACH.get(quantity, _OTHER_DERIVED_REACH))
         return self._factors[quantity]
+
+    def _implied_factor(
+        self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]
+    ) -> float | None:
+        """If it follows from the values shown, as where another spelling of it is sampled."""
+        pairs = {
+            name: (shown[section, name], value)
+            for (section, name), value in true.items()
+            if section == COSMOLOGY
+        }
+        ratios = {name: one / other for name, (one, other) in pairs.items() if other > 0}
+        s_8 = ratios.get("s_8") or ratios.get("s_8_input")
+        if quantity in pairs:
+            return None
+        if quantity == "s_8":
+            return s_8
+        if quantity == "sigma_8":
+            if s_8:
+                return s_8 / math.sqrt(self.factor("omega_m", shown, true))
+            return ratios.get("sigma_8_input") or ratios.get("sigma8_input")
+        if quantity == "log1e10as":
+            for name, unit in (("a_s", 1e10), ("a_s_1e9", 10)):
+                if name in ratios:
+                    return math.log(unit * pairs[name][0]) / math.log(unit * pairs[name][1])
+        if quantity == "omega_m" and "omega_lambda" in pairs:
+            flat = 1 - shown.get((COSMOLOGY, "omega_k"), self._fixed.get("omega_k", 0.0))
+            return (flat - pairs["omega_lambda"][0]) / (flat - pairs["omega_lambda"][1])
+        if quantity == "omega_m" and pairs.keys() & _MATTER.keys():
+            with suppress(KeyError, ImpossiblePoint):  # another module may spell the rest in its own way
+                return self._cosmology(shown).omega_m / self._cosmology({**shown, **true}).omega_m
+        return None
+
+    def _cosmology(self, values: Mapping[Name, float]) -> Cosmology:
+        return cosmology_from(
+            {key: float(values.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
+        )
 
 
 def name_of(parameter: Any) -> Name:

@@ -20,7 +20,7 @@ from spt_des_likelihood.likelihood.blinding import Blinding, by_name, with_value
 from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.parameters import checked
-from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.likelihood.settings import Settings, salt_for
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.threads import using_threads
@@ -49,10 +49,9 @@ class ClusterLikelihood:
 
     def __init__(self, dataset: Dataset | str | PathLike[str], **options: Any) -> None:
         self.settings = settings = validated(Settings, options, "options")
-        self.dataset = dataset = settings.applied_to(
-            dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
-        )
-        self._key = settings.key_for(dataset)
+        whole = dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
+        self.dataset = dataset = settings.applied_to(whole)
+        self._key, self._salt = settings.key_for(dataset), salt_for(whole)
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
         self.cosmology = CosmologySolver(settings.power)
@@ -82,7 +81,7 @@ class ClusterLikelihood:
         if self._key is None:
             return parameters, lambda _: 1.0
         shown = by_name(parameters)
-        blinding = Blinding(self._key, shown, varied, mock=self.dataset.survey.manifest.mock is not None)
+        blinding = Blinding(self._key, shown, varied, self._salt)
         true = blinding.reveal(shown).values
         return with_values(parameters, true), partial(blinding.factor, shown=shown, true=true)
 

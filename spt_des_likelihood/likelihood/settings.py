@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.digests import digest
 from spt_des_likelihood.dataset.documents import AnyCase, Words
 from spt_des_likelihood.dataset.keys import HOW_TO_GET_A_KEY, Key
 from spt_des_likelihood.dataset.manifest import FILE_NAME
@@ -35,13 +36,12 @@ class Settings(Variant):
         return list(filter(self.uses, dataset.followed))
 
     def key_for(self, dataset: Dataset) -> Key | None:
-        """A key blinds any real data. It blinds a mock only if that is marked `blind: true`."""
-        manifest = dataset.survey.manifest
-        if manifest.blind and not self.blinding_key:
+        """A key blinds any dataset, marked or not."""
+        if dataset.survey.manifest.blind and not self.blinding_key:
             raise InputError(
                 f"{FILE_NAME} has 'blind: true', so nothing runs without a key; {HOW_TO_GET_A_KEY}"
             )
-        return Key(self.blinding_key) if self.blinding_key and (manifest.blind or not manifest.mock) else None
+        return Key(self.blinding_key) if self.blinding_key else None
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The dataset as this analysis sees it. Raises `InputError` if the two do not go together."""
@@ -52,3 +52,8 @@ class Settings(Variant):
                 f"{suggestion(min(absent), dataset.followed)}"
             )
         return dataset
+
+
+def salt_for(dataset: Dataset) -> str:
+    """Which offsets a dataset gets, before any cut. A mock's can be read off, so each has its own."""
+    return f"mock-{digest(dataset.clusters.xi)}" if dataset.survey.manifest.mock else "data"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding as llvm
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -46,14 +47,23 @@ def _package_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
+@cache
+def _processor() -> str:
+    """What the code is compiled for. Different processors can share a home folder."""
+    config: Any = numba.config
+    features = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return f"{llvm.get_process_triple()} {config.CPU_NAME or llvm.get_host_cpu_name()} {features}"
+
+
 @contextmanager
 def _cache_for(function: Callable[..., Any]) -> Iterator[bool]:
-    """Point numba at a folder named for all the source that `function` may inline, if it can write there.
+    """Point numba at a folder named for the processor and all the source that `function` may inline.
 
     numba itself watches only the file of the outermost function, so after an edit to a formula
     in another file it would go on running the old physics.
     """
-    digest = hashlib.sha256(_package_digest() + Path(inspect.getfile(function)).read_bytes())
+    source = Path(inspect.getfile(function)).read_bytes()
+    digest = hashlib.sha256(_package_digest() + source + _processor().encode())
     config: Any = numba.config
     chosen = config.CACHE_DIR
     base = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

@@ -44,6 +44,11 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def mark_blinded(figure: Figure) -> None:
+    """So that it says so wherever it is pasted."""
+    figure.text(1, 1, "BLINDED", color="#b00020", size=16, weight="bold", ha="right", va="bottom")
+
+
 def save(figure: Figure, folder: Path, name: str) -> None:
     for ending in ("png", "pdf"):
         figure.savefig(folder / f"{name}.{ending}", dpi=110, bbox_inches="tight")

@@ -30,7 +30,8 @@ def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *,
     paths = [chain.path for chain in chains]
     if len({chain.blinded_by for chain in chains}) > 1:
         raise InputError(
-            "side by side, these chains would show the offsets; all must be blinded by one key, or none"
+            "side by side, these chains would mislead, or show the offsets; all must be blinded by one key, "
+            "for one dataset and the same other modules, or none of them"
         )
     labels = (
         [path.stem for path in paths]
@@ -72,6 +73,8 @@ def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *,
         if not chains[0].blinded_by:  # radii over R200c would give the masses away
             drawn |= profiles.figures()
     for name, figure in drawn.items():
+        if chains[0].blinded_by:
+            figures.mark_blinded(figure)
         figures.save(figure, folder, name)
 
     templates = jinja2.Environment(

@@ -1,8 +1,10 @@
 """What the stages of one pipeline share: the dataset, the parameters and the rejections."""
 
+import io
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import redirect_stdout
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +14,13 @@ from spt_des_likelihood.cosmology import design
 from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
 from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, check_spellings, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.dataset.digests import digest, file_or_text
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
 from spt_des_likelihood.likelihood import parameters
 from spt_des_likelihood.likelihood.blinding import is_derived
 from spt_des_likelihood.likelihood.lensing import LensingCurves
-from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.likelihood.settings import Settings, salt_for
 from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
 from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, DISTANCES, LIKELIHOODS, write_cosmology
@@ -30,12 +33,20 @@ def _stage_name(module: Any) -> str | None:
     return module.setup_function.__self__.name if is_ours else None
 
 
+def _others_digest(pipeline: Any) -> str:
+    """Of the modules that are not ours, with their options."""
+    ini, names = pipeline.options, [each.name for each in pipeline.modules if not _stage_name(each)]
+    sections: list[Any] = [ini.items(name, defaults=False) if ini.has_section(name) else [] for name in names]
+    options = [{option: file_or_text(text) for option, text in each} for each in sections]
+    return digest([names, options, ini.get("pipeline", "likelihoods", fallback="").split()])
+
+
 class Analysis:
     """Made by the first stage to be set up. It checks the pipeline's parameters as a whole."""
 
     def __init__(self, pipeline: Any, folder: str, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
-        self.dataset = settings.applied_to(read_dataset(folder))
+        self.dataset = settings.applied_to(whole := read_dataset(folder))
         self.key = settings.key_for(self.dataset)
         print(f"Dataset {folder}: {self.dataset}", *self.dataset.notes, sep="\n")
         self.rejections: Counter[str] = Counter()
@@ -47,12 +58,22 @@ class Analysis:
             (section, name)
             for section, _, name in (each.partition("#")[0].partition("/") for each in entries)
         ]
-        self.values_file = pipeline.values_filename or "the values"
+        self.values_file = (
+            pipeline.options.get("pipeline", "values") if pipeline.values_filename else "the values"
+        )
         self._given: dict[str, dict[str, Any]] = {}
         for parameter in pipeline.parameters:
             self._given.setdefault(parameter.section.lower(), {})[parameter.name.lower()] = parameter
+        #: Those parameters of the values file that are in our sections.
+        self.given = {
+            (section, name)
+            for section, names in self.names(parameters.known_parameters(self.dataset.survey)).items()
+            for name, _ in names
+        }
         #: Whether modules of other packages may read parameters too.
         self.shared = not all(map(_stage_name, pipeline.modules))
+        #: Which offsets blind this pipeline. A published probe would give them away, so it gets its own.
+        self.salt = salt_for(whole) + f"-with-{_others_digest(pipeline)}" * self.shared
         #: Whether one of them must supply the cosmology, by whatever parameters it likes.
         self.external_cosmology = self.shared and "cosmology" not in map(_stage_name, pipeline.modules)
         with blaming(self.values_file):
@@ -150,15 +171,26 @@ class Analysis:
                     raise InputError(f"in a corner of the prior {cause}; narrow the prior") from None
 
     def _check_priors(self, pipeline: Any) -> None:
-        """CosmoSIS ignores a prior on a parameter that the values lack, so a slip would go unseen."""
-        declared = [f"{parameter.section}--{parameter.name}" for parameter in pipeline.parameters]
+        """CosmoSIS ignores a prior on a parameter that the values lack or fix, so a slip would go unseen."""
+        declared = {f"{each.section}--{each.name}": each for each in pipeline.parameters}
         known = parameters.known_parameters(self.dataset.survey)
-        for source in pipeline.priors_files:
-            for (section, name), _ in Inifile(source, print_include_messages=False):
+        # To fix one on the command line is deliberate, and so is to fix them all.
+        with redirect_stdout(io.StringIO()):
+            ranged = {
+                "--".join(name): len(text.split()) > 1 for name, text in Inifile(pipeline.values_file or None)
+            }
+        source = pipeline.options.get("pipeline", "priors", fallback="the priors")
+        for priors in pipeline.priors_files:
+            for (section, name), _ in Inifile(priors, print_include_messages=False):
                 key = f"{section}--{name}"
                 if key not in declared and (not self.shared or section.lower() in known.keys() - {COSMOLOGY}):
                     raise InputError(
                         f"{source}: a prior on '{key}', which the values lack; {suggestion(key, declared)}"
+                    )
+                if not ranged.get(key, True) and declared[key].is_fixed() and any(ranged.values()):
+                    raise InputError(
+                        f"{source}: a prior on '{key}', which {self.values_file} fixes; "
+                        "give it a range there, or remove the prior"
                     )
 
     def _check_extra_output(self) -> None:

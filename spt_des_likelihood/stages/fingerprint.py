@@ -1,10 +1,10 @@
 """Digests of everything that decides a chain, so that it is never resumed from other inputs."""
 
 from importlib.metadata import version
+from typing import Any
 
 from spt_des_likelihood.dataset.digests import data_digest, digest, file_or_text, prior_files_digest
-from spt_des_likelihood.likelihood.blinding import SCHEME
-from spt_des_likelihood.stages.pipeline import GuardedPipeline
+from spt_des_likelihood.stages.known_runs import INPUT_OPTIONS
 
 #: Options that say where things are or how fast they run. The data and the key have digests of their own.
 _PLACES = ("dataset", "blinding_key", "chain", "threads")
@@ -15,9 +15,9 @@ _MAY_CHANGE = (
 )
 
 
-def fingerprint(pipeline: GuardedPipeline) -> dict[str, str]:
+def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
     """The package's version, and a short digest each of the data, the priors, the options and the key."""
-    ini, analysis = pipeline.options, pipeline.analysis
+    analysis = pipeline.analysis
     priors = [
         (str(each), each.limits, str(each.prior)) if each.is_varied() else (str(each), each.start)
         for each in pipeline.parameters
@@ -27,22 +27,27 @@ def fingerprint(pipeline: GuardedPipeline) -> dict[str, str]:
         for module in pipeline.modules
         if ini.has_section(module.name)
     ]
+    listed = ini.get("runtime", "sampler", fallback="test").split()
+    # Among several samplers, one may take its input from another, which has yet to write it.
     samplers = [
         (
             sampler,
-            {name: text for name, text in ini.items(sampler, defaults=False) if name not in _MAY_CHANGE},
+            {
+                name: file_or_text(text) if name == INPUT_OPTIONS.get(sampler) and len(listed) == 1 else text
+                for name, text in ini.items(sampler, defaults=False)
+                if name not in _MAY_CHANGE
+            },
         )
         if ini.has_section(sampler)
         else (sampler, {})
-        for sampler in ini.get("runtime", "sampler", fallback="test").split()
+        for sampler in listed
     ]
     summed = [ini.get("pipeline", name, fallback="").split() for name in ("likelihoods", "extra_output")]
     return {
         "version": version("spt_des_likelihood"),
         "data": data_digest(analysis.dataset),
-        "kind": "mock" if analysis.dataset.survey.manifest.mock else "real",
         "priors": digest(priors),
         "prior_files": prior_files_digest(pipeline.parameters),
         "options": digest([modules, samplers, summed]),
-        "key": f"{analysis.key.identity} scheme {SCHEME}" if analysis.key else "none",
+        "key": pipeline.blinding.label if pipeline.blinding else "none",
     }

@@ -7,47 +7,110 @@ and CosmoSIS takes any module's exception or NaN for zero likelihood and samples
 import contextlib
 import math
 import os
-import sys
 import traceback
-from collections.abc import Iterator
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from cosmosis.datablock import BlockError, DataBlock
 from cosmosis.runtime import LikelihoodPipeline
 from cosmosis.runtime.config import CosmosisConfigurationError
+from cosmosis.samplers import Sampler
 
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.likelihood.blinding import Blinding, Revealed, is_derived, name_of
+from spt_des_likelihood.likelihood.blinding import Blinding, Revealed, Weighting, is_derived, name_of
 from spt_des_likelihood.numerics.threads import using_threads
-from spt_des_likelihood.stages import processes
+from spt_des_likelihood.stages import interception, processes
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.checkpoints import Checkpoint
+from spt_des_likelihood.stages.failures import as_set_up_error, stop, stopping_on_full_disk
+from spt_des_likelihood.stages.ini_files import priors_in, values_in
+
+if TYPE_CHECKING:
+    from spt_des_likelihood.stages.sampling import Run
 
 #: With each likelihood stage's own, these sections hold nothing but the goodness of the fit.
 _PUBLIC_SECTIONS = (LIKELIHOODS, REJECTION[0], ABUNDANCE)
 
 
+class _ReadOnSetting:
+    """An attribute that is set to the name of a file, or a list of them, and then holds their contents."""
+
+    def __init__(self, read: Callable[[Any], Any]) -> None:
+        self._read = read
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, pipeline: Any, value: Any) -> None:
+        is_named = value and all(
+            isinstance(each, str) for each in (value if isinstance(value, list) else [value])
+        )
+        with as_set_up_error():
+            vars(pipeline)[self._name] = self._read(value) if is_named else value
+
+
 class GuardedPipeline(LikelihoodPipeline):
     analysis: Analysis
     blinding: Blinding | None = None
+    weighting: Weighting = "density"
     #: Set for a sampler that keeps files to resume from.
     checkpoint: Checkpoint | None = None
-    #: Whether this is a sampler's run, in which every MPI rank calls `cleanup`.
-    is_sampling = False
-    #: The start of the names of the chain's files, once they have been checked.
-    claimed_chain: str | None = None
-    #: An open file, which keeps other runs from the same chain.
-    chain_lock: IO[bytes] | None = None
+    #: Set once CosmoSIS has begun to sample. Every MPI rank then calls `cleanup`.
+    sampling: "Run | None" = None
+    _awaits_sampler = False
 
     @classmethod
-    def adopt(cls, pipeline: Any, analysis: Analysis) -> None:
+    def adopt(cls, pipeline: Any) -> None:
         """Make a pipeline that is being set up one of these."""
-        own = type(pipeline)
-        pipeline.__class__ = cls if own is LikelihoodPipeline else type(own.__name__, (cls, own), {})
-        pipeline.analysis = analysis
+        if not isinstance(pipeline, cls):
+            own = type(pipeline)
+            pipeline.__class__ = cls if own is LikelihoodPipeline else type(own.__name__, (cls, own), {})
+
+    # If it is adopted in time, CosmoSIS gets the values and priors files through our readers.
+    values_file, values_filename = _ReadOnSetting(values_in), _ReadOnSetting(values_in)
+    priors_files = _ReadOnSetting(priors_in)
+
+    @property
+    def our_likelihoods(self) -> list[str]:
+        """Those of our stages that count toward ln L."""
+        summed = self.likelihood_names
+        return [
+            name
+            for name in self.analysis.likelihoods
+            if isinstance(summed, str) or name in map(str.lower, summed)
+        ]
+
+    def begin_run(
+        self, setup_output: Callable[..., Any], given: dict[str, Any], values: Any, overrides: Any
+    ) -> Any:
+        """Takes the place of `setup_output(**given)`, before each sampler. See `interception.py`."""
+        from spt_des_likelihood.stages.known_runs import check_header  # only runs need these
+        from spt_des_likelihood.stages.sampling import Run
+
+        with as_set_up_error():
+            if given["sampler_number"] == 0 or self.sampling is None:
+                check_header(self, given["ini"], values, overrides)
+                samplers, writes_files = given["sample_methods"], given["output"] is None
+                self.sampling = Run(self, given["ini"], samplers, given["pool"], writes_files=writes_files)
+            self._awaits_sampler = True
+            return self.sampling.begin_turn(given["sampler_number"], lambda: setup_output(**given))
+
+    def output_names(self) -> list[str]:
+        """Each sampler asks for these as it is being made, which is when it can be taken in hand."""
+        if (sampler := next(interception.callers(Sampler), None)) and not hasattr(sampler, "is_guarded"):
+            if self.sampling and self._awaits_sampler:
+                self._awaits_sampler, sampler.is_guarded = False, True
+                self.sampling.adopt(sampler)
+            elif self.blinding:
+                raise InputError(
+                    "a blinded pipeline must be sampled by cosmosis or run_cosmosis, which record the key"
+                )
+        return super().output_names()
 
     def reset_fixed_varied_parameters(self) -> None:
+        if not hasattr(self, "analysis"):
+            raise CosmosisConfigurationError("error: [pipeline] modules must include our stages")
         super().reset_fixed_varied_parameters()
         self._names, self._varied = (
             list(map(name_of, self.parameters)),
@@ -56,8 +119,7 @@ class GuardedPipeline(LikelihoodPipeline):
         if key := self.analysis.key:
             given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
             with as_set_up_error():
-                mock = self.analysis.dataset.survey.manifest.mock is not None
-                self.blinding = Blinding(key, given, self.varied_params, mock=mock)
+                self.blinding = Blinding(key, given, self.varied_params, self.analysis.salt)
             # Our own stages add nothing to a section of parameters, but for the extra outputs.
             untouched = () if self.analysis.shared else (section for section, _ in self._names)
             self._kept = {*_PUBLIC_SECTIONS, *self.analysis.likelihoods, *untouched}
@@ -89,8 +151,8 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def run(self, block: Any) -> bool | None:
         if self.checkpoint:
-            self.checkpoint.save_if_due()
-        shared = self.analysis.shared
+            stopping_on_full_disk(self.checkpoint.save_if_due)()
+        shared, cache = self.analysis.shared, self.slow_subspace_cache
         # Other people's modules print their parameters, above all when they fail.
         with (
             self._stopping_on_failure(),
@@ -100,8 +162,11 @@ class GuardedPipeline(LikelihoodPipeline):
                 succeeded = super().run(block)
             if succeeded and (shared or self.run_count_ok == 1):
                 self._check_likelihoods(block)
-            cache = self.slow_subspace_cache
-            if succeeded and self.blinding and (cache is None or cache.analyzed):
+            if succeeded and cache is not None and not cache.analyzed:
+                # fast_slow refuses a parameter that nothing reads, such as those of a survey with no data.
+                for name in self.analysis.given & set(self._varied):
+                    block.get_double(*name)
+            elif succeeded and self.blinding:
                 self._conceal(block, self.blinding)
         if not succeeded:
             entries = map(block.get_log_entry, range(block.get_log_count() - 1, -1, -1))
@@ -111,19 +176,18 @@ class GuardedPipeline(LikelihoodPipeline):
 
     def likelihood(self, p: Any, return_data: bool = False, all_params: bool = False) -> Any:
         result = super().likelihood(p, return_data, all_params)
-        return (result[0] + self.revealed.ln_weight, *result[1:]) if self.blinding else result
+        return (result[0] + self.revealed.ln_weight(self.weighting), *result[1:]) if self.blinding else result
 
     def cleanup(self) -> None:
         super().cleanup()
-        if self.checkpoint:
-            self.checkpoint.save()
+        if self.sampling:
+            self.sampling.end_turn()
+        interception.release(self)
         rejections = self.analysis.rejections
-        total = processes.summed_over_ranks(rejections) if self.is_sampling else rejections
+        total = processes.summed_over_ranks(rejections) if self.sampling else rejections
         for cause, count in total.most_common():
             print(f"Rejected {count} points: {cause}")
         rejections.clear()
-        if self.chain_lock:
-            self.chain_lock.close()
 
     def _check_likelihoods(self, block: Any) -> None:
         written = [
@@ -161,32 +225,11 @@ class GuardedPipeline(LikelihoodPipeline):
         try:
             yield
         except (InputError, BlockError) as error:
-            _stop(f"error: {error}")
+            stop(f"error: {error}")
         except Exception as error:
             frames = "".join(traceback.format_tb(error.__traceback__))
             said = "(its message is withheld, as it may hold true values)" if self.blinding else error
-            _stop(f"{frames}{type(error).__name__}: {said}\nerror: a module failed; this is a bug")
-
-
-@contextlib.contextmanager
-def as_set_up_error() -> Iterator[None]:
-    """CosmoSIS prints this kind of error without a traceback, and exits with 1."""
-    try:
-        yield
-    except (InputError, OSError) as error:
-        raise CosmosisConfigurationError(f"error: {error}") from None
-
-
-@contextlib.contextmanager
-def stopping_all_ranks() -> Iterator[None]:
-    """As `as_set_up_error`, for an error that one rank meets alone."""
-    with as_set_up_error():
-        try:
-            yield
-        except (InputError, OSError) as error:
-            if processes.communicator():
-                _stop(f"error: {error}")
-            raise
+            stop(f"{frames}{type(error).__name__}: {said}\nerror: a module failed; this is a bug")
 
 
 @contextlib.contextmanager
@@ -208,9 +251,3 @@ def _silence() -> Iterator[None]:
             for descriptor, copy in copies.items():
                 os.dup2(copy, descriptor)
                 os.close(copy)
-
-
-def _stop(message: str) -> NoReturn:
-    processes.flush_output()
-    print(message, file=sys.stderr, flush=True)
-    processes.abort()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from cosmosis.runtime import Inifile, LikelihoodPipeline, Parameter, logs
+from cosmosis.runtime import Inifile, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
 from spt_des_likelihood.cosmology.design import MIN_OMCH2
@@ -30,6 +30,7 @@ from spt_des_likelihood.stages.block import (
     MASS_CALIBRATION,
     REJECTION,
 )
+from spt_des_likelihood.stages.ini_files import priors_in, values_in
 from spt_des_likelihood.stages.pipeline import GuardedPipeline
 
 #: Entries by "section.name", as on CosmoSIS's command line.
@@ -42,6 +43,11 @@ _CLUSTER_TERMS = {
 }
 #: The walls of `FitPosterior` begin this far from a singular correlation matrix, and from the least omch2.
 _WALL_EIGENVALUE, _WALL_OMCH2 = 0.2, 0.005
+
+
+def mock_override(folder: Path) -> dict[str, str]:
+    """For a mock that we have drawn ourselves, whose results need no blinding."""
+    return dataset_override(folder) | {"DEFAULT.blinding_key": ""}
 
 
 def dataset_override(folder: Path | None) -> dict[str, str]:
@@ -84,8 +90,8 @@ def read_prior(ini: Path, options: Overrides | None = None, values: Overrides | 
     """CosmoSIS's parameters for `ini`, without setting up its modules."""
     settings = read_ini(ini, options)
     with _quietly(ini):
-        priors = settings.get("pipeline", "priors", fallback="").split()
-        return Parameter.load_parameters(settings.get("pipeline", "values"), priors, keyed(values))
+        priors = priors_in(settings.get("pipeline", "priors", fallback="").split())
+        return Parameter.load_parameters(values_in(settings.get("pipeline", "values")), priors, keyed(values))
 
 
 def values_of(prior: list[Any], generator: np.random.Generator | None = None) -> dict[str, dict[str, float]]:
@@ -102,7 +108,7 @@ def values_of(prior: list[Any], generator: np.random.Generator | None = None) ->
 def build_pipeline(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Any:
     settings = read_ini(ini, options)
     with _quietly(ini):
-        return LikelihoodPipeline(settings, override=keyed(values))
+        return GuardedPipeline(settings, override=keyed(values))
 
 
 class PipelinePosterior(Posterior):
@@ -116,16 +122,13 @@ class PipelinePosterior(Posterior):
         extra = [name.lower() for name in pipeline.output_names()[len(self.names) :]]
         self._derived = [place for place, name in enumerate(extra) if name not in self.names]
         self.derived_names = [extra[place] for place in self._derived]
-        summed = pipeline.likelihood_names
-        self._ours = [
-            name for name in pipeline.analysis.likelihoods if not isinstance(summed, list) or name in summed
-        ]
+        self._ours = pipeline.our_likelihoods
 
     @classmethod
     def of_ini(cls, ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Self:
         pipeline = build_pipeline(ini, options, values)
-        if not isinstance(pipeline, GuardedPipeline) or not pipeline.varied_params:
-            raise InputError(f"{ini}: the pipeline needs our stages, and at least one varied parameter")
+        if not pipeline.varied_params:
+            raise InputError(f"{ini}: the pipeline needs at least one varied parameter")
         return cls(pipeline)
 
     def ln_prior(self, vector: Floats) -> float:
@@ -148,7 +151,7 @@ class PipelinePosterior(Posterior):
                 others = sum(
                     block.get_double(LIKELIHOODS, f"{name}_like")
                     for name in self.pipeline.likelihood_names
-                    if name not in self._ours
+                    if name.lower() not in self._ours
                 )
                 extras = np.array(extra, dtype=float)
                 return Point(ln_likelihood, ln_prior, extras[self._derived], terms, others), extras
@@ -161,18 +164,25 @@ class PipelinePosterior(Posterior):
 
 
 class TruePosterior(PipelinePosterior, Target):
-    """In true values, even if the pipeline is blinded, whose map would only warp the shape to be learnt.
+    """In true values, even if the pipeline is blinded, so that no result depends on the key.
 
-    Its rows are those of an emcee chain, and they alone may be shown or stored.
+    Its derived values are blinded, and so are its rows, which are those of an emcee chain.
     """
 
     def __init__(self, pipeline: Any) -> None:
         super().__init__(pipeline)
         self._varied = list(map(name_of, pipeline.varied_params))
-        self.start = self.true(self.start)
 
     def true(self, shown: Floats) -> Floats:
         return self._mapped(shown, self.pipeline.blinding)
+
+    def shown(self, true: Floats) -> Floats:
+        return self._mapped(true, self.pipeline.blinding and self.pipeline.blinding.inverse)
+
+    def shown_errors(self, mean: Floats, errors: Floats) -> Floats:
+        """Stretched as the blinding stretches a chain, over one error on either side of `mean`."""
+        ends = np.clip([mean - errors, mean + errors], self.low, self.high)
+        return errors * (self.shown(ends[1]) - self.shown(ends[0])) / (ends[1] - ends[0])
 
     def _mapped(self, vector: Floats, blinding: Blinding | None) -> Floats:
         if blinding is None:
@@ -184,20 +194,15 @@ class TruePosterior(PipelinePosterior, Target):
         return self.point_and_row(vector)[0]
 
     def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
-        blinding = self.pipeline.blinding
-        shown = self._mapped(vector, blinding and blinding.inverse)
-        point, extras = self._point_and_extras(shown)
+        point, extras = self._point_and_extras(shown := self.shown(vector))
         row = np.concatenate([shown, extras, [point.ln_prior, point.ln_posterior]])
-        if blinding and point.ln_posterior > -np.inf:
-            revealed = self.pipeline.revealed
-            point = point._replace(
-                ln_likelihood=point.ln_likelihood - revealed.ln_weight,
-                ln_prior=point.ln_prior + revealed.ln_prior_ratio,
-            )
+        if self.pipeline.blinding and point.ln_posterior > -np.inf:
+            weight = self.pipeline.revealed.ln_weight(self.pipeline.weighting)
+            point = point._replace(ln_likelihood=point.ln_likelihood - weight, ln_prior=self.ln_prior(vector))
         return point, row
 
 
-class FitPosterior(PipelinePosterior):
+class FitPosterior(TruePosterior):
     """With a soft wall just short of each edge that is not a bound, as a peak often lies against one.
 
     A climb can slide along a wall, which lowers the peak by about 0.1 in ln P.

@@ -1,6 +1,5 @@
 """Running on several processes: MPI ranks, or the forks of `cosmosis --smp`."""
 
-import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -10,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from typing import Any, NoReturn
 
-from cosmosis.runtime import process_pool
+from dllist import dllist
 from threadpoolctl import threadpool_limits
+
+from spt_des_likelihood.stages.interception import extend
 
 _THREAD_VARIABLE = "OMP_NUM_THREADS"
 
@@ -54,6 +55,7 @@ def abort() -> NoReturn:
     os._exit(1)
 
 
+@cache
 def prepare_ranks() -> None:
     """Give each rank one thread, unless the user chose a number, and let no rank fail alone."""
     if communicator() is None:
@@ -80,32 +82,45 @@ def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         if stream:
             stream.flush()
-    for flush in _native_flushes():
+    for flush in _native_flushes(len(sys.modules)):
         flush(None)
 
 
-@cache
-def _native_flushes() -> list[Any]:
-    flushes = [ctypes.CDLL(None).fflush]
-    with contextlib.suppress(OSError):  # no Fortran
-        flushes.append(ctypes.CDLL("libgfortran.so.5")._gfortran_flush_i4)
-    return flushes
+@lru_cache(maxsize=1)
+def _native_flushes(modules: int) -> list[Any]:
+    """Sought again when the number of `modules` changes, as each wheel may bring its own libgfortran."""
+    fortran = [ctypes.CDLL(path) for path in dllist() if "libgfortran" in os.path.basename(path)]
+    return [ctypes.CDLL(None).fflush, *(library._gfortran_flush_i4 for library in fortran)]
 
 
 #: The pipeline that forked workers run, which they inherit.
 _pipeline: Any = None
 
 
-def repair_smp(pipeline: Any) -> None:
-    """Mend the pool behind `--smp`.
+def repair_smp(pool: Any, pipeline: Any) -> None:
+    global _pipeline
+    _pipeline = pipeline
+    extend(pool, _LastingPool)
+
+
+class _LastingPool:
+    """Mends the pool behind `--smp`.
 
     CosmoSIS's own forks anew for every batch, hangs if a worker dies or if threads ran before the fork,
     loses its workers' counts, and fails once the sampler has finished.
     """
-    global _pipeline
-    _pipeline = pipeline
-    process_pool.Pool.map, process_pool.Pool.close, process_pool.Pool.__exit__ = _map, _close, _close
-    process_pool.Pool.allreduce = lambda pool, total: total
+
+    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
+        return _map(self, function, tasks)
+
+    def allreduce(self, total: int) -> int:
+        return total
+
+    def close(self, *_: Any) -> None:
+        if workers := vars(self).pop("workers", None):
+            workers.shutdown(cancel_futures=True)
+
+    __exit__ = close
 
 
 def _map(pool: Any, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
@@ -126,11 +141,6 @@ def _map(pool: Any, function: Callable[[Any], Any], tasks: Iterable[Any]) -> lis
     except BrokenProcessPool:
         raise SystemExit("error: a worker process stopped") from None
     return results
-
-
-def _close(pool: Any, *_: Any) -> None:
-    if workers := vars(pool).pop("workers", None):
-        workers.shutdown(cancel_futures=True)
 
 
 def _start_worker() -> None:

@@ -1,7 +1,6 @@
-"""CosmoSIS's emcee and multinest samplers, with guided steps. Importing these puts them in their place."""
+"""CosmoSIS's emcee and multinest samplers, with guided steps."""
 
 from collections import deque
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,24 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.search import spread_starts
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.checkpoints import GUIDED_ENDING
+from spt_des_likelihood.stages.failures import stopping_all_ranks
 from spt_des_likelihood.stages.guided_run import GuidedRun
-from spt_des_likelihood.stages.pipeline import GuardedPipeline, stopping_all_ranks
 from spt_des_likelihood.stages.sampler_options import guided_options
 
 #: How many points the search for peaks climbs from: the last of a user's file, or some of MultiNest's.
 _GIVEN_STARTS, _EXPLORED_STARTS = 8, 32
 
+#: Each class below is mixed into a sampler of CosmoSIS's, whose attributes it uses.
+_Extension: Any = object
+
 
 def _guided_run(sampler: Any) -> GuidedRun | None:
-    """None for a pipeline without our stages, or an ini that asks for the sampler as CosmoSIS has it."""
-    pipeline = sampler.pipeline
-    if not isinstance(pipeline, GuardedPipeline) or not (
-        options := guided_options(sampler.ini, sampler.name)
-    ):
+    """None for an ini that asks for the sampler as CosmoSIS has it."""
+    if not (options := guided_options(sampler.ini, sampler.name)):
         return None
-    base = getattr(sampler.output, "filename_base", None)
-    file = Path(f"{base}{GUIDED_ENDING}") if base and base == pipeline.claimed_chain else None
+    claim = sampler.pipeline.sampling.claim
     with stopping_all_ranks():
-        run = GuidedRun(pipeline, sampler.pool, options, file)
+        run = GuidedRun(sampler.pipeline, sampler.pool, options, claim and claim.guided_file)
     for name, value in (
         ("walkers", options.walkers),
         ("effective_size", options.effective_size),
@@ -41,7 +39,7 @@ def _guided_run(sampler: Any) -> GuidedRun | None:
     return run
 
 
-class EmceeSampler(emcee_sampler.EmceeSampler):
+class _Emcee(_Extension):
     """Its stretch moves are CosmoSIS's, in a time and memory that do not grow with the chain."""
 
     def config(self) -> None:
@@ -99,7 +97,7 @@ class EmceeSampler(emcee_sampler.EmceeSampler):
         return np.array(list(map(run.posterior.true, points[-_GIVEN_STARTS:])))
 
 
-class MultinestSampler(multinest_sampler.MultinestSampler):
+class _Multinest(_Extension):
     """MultiNest explores. Guided steps from its points then take their place, and give the evidence.
 
     In the only mode that is practical with many parameters, its own points are about 15% too narrow.
@@ -141,3 +139,6 @@ class MultinestSampler(multinest_sampler.MultinestSampler):
         waits = np.random.default_rng(run.seed).exponential(size=len(self._explored))
         chosen = np.argsort(-self._explored[:, -1] / waits)[:_EXPLORED_STARTS]
         return np.array(list(map(run.posterior.true, self._explored[chosen, : self.ndim])))
+
+
+EXTENSIONS = {emcee_sampler.EmceeSampler: _Emcee, multinest_sampler.MultinestSampler: _Multinest}

@@ -1,186 +1,133 @@
-"""What happens between setting up a pipeline and sampling it: no chain is lost, or resumed wrongly.
+"""One run of a pipeline, through each of its samplers in turn.
 
-CosmoSIS runs the files in `[runtime] import_samplers` at just that moment, and only when it is about
-to sample. So the first stage lists `sampling_hook.py` there, which calls `prepare_run`.
+All of them are checked before the first begins, so that a refusal leaves every file as it was.
 """
 
-import fcntl
-import json
-import weakref
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+import functools
+from collections.abc import Callable
+from typing import Any
 
+from cosmosis.runtime import process_pool
 from cosmosis.samplers import Sampler
 
-from spt_des_likelihood.analysis.header import RECORD_SECTION, read_header
+from spt_des_likelihood.analysis.header import RECORD_SECTION
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.outputs import replaced_file
-from spt_des_likelihood.stages import processes
-from spt_des_likelihood.stages.checkpoints import GUIDED_ENDING, MULTINEST_FILES, NAUTILUS_FILES, Checkpoint
+from spt_des_likelihood.stages import known_runs, processes
+from spt_des_likelihood.stages.chain_claim import ChainClaim, chain_base, set_options
+from spt_des_likelihood.stages.failures import stopping_all_ranks, stopping_on_full_disk
 from spt_des_likelihood.stages.fingerprint import fingerprint
-from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
-
-_HOOK = Path(__file__).with_name("sampling_hook.py")
-_START_AGAIN = "choose another [DEFAULT] chain, or remove that file to start again"
-_latest: list["weakref.ref[GuardedPipeline]"] = []
+from spt_des_likelihood.stages.interception import extend
+from spt_des_likelihood.stages.sampler_options import guided_options, stretch_walkers
+from spt_des_likelihood.stages.samplers import EXTENSIONS
 
 
-def announce(pipeline: GuardedPipeline) -> None:
-    """Ask CosmoSIS to call `prepare_run` if it goes on to sample this pipeline."""
-    _latest[:] = [weakref.ref(pipeline)]
-    _set(
-        pipeline.options,
-        "runtime",
-        import_samplers=" ".join([*_other_imports(pipeline.options), _hook_path()]),
-    )
+class Run:
+    def __init__(
+        self, pipeline: Any, ini: Any, samplers: list[str], pool: Any, *, writes_files: bool
+    ) -> None:
+        """`writes_files` is false if the caller has asked for an output of their own, such as a table."""
+        self._pipeline, self._ini, self._samplers, self._pool = pipeline, ini, samplers, pool
+        self._kinds = [Sampler.registry[name] for name in samplers]
+        self._claims: dict[int, tuple[ChainClaim, bool]] = {}
+        self._pool_class = type(pool)
+        #: Of the sampler whose turn it is, if it writes a chain's file.
+        self.claim: ChainClaim | None = None
+        processes.prepare_ranks()
+        for name in samplers:
+            known_runs.check_sampler(pipeline, ini, name, pool)
+        guided = self._settle_options()
+        filename = ini.get("output", "filename", fallback="") if writes_files else ""
+        for place, kind in enumerate(self._kinds):
+            if filename and kind.needs_output:
+                self._check_chain(place, filename, is_guided=kind.name in guided)
 
-
-def prepare_run() -> None:
-    if not _latest or (pipeline := _latest.pop()()) is None:
-        return
-    # Here, so that a pipeline that is not sampled starts more quickly.
-    from spt_des_likelihood.stages import samplers  # noqa: F401
-    from spt_des_likelihood.stages.sampler_options import guided_options, stretch_walkers
-
-    ini, pipeline.is_sampling = pipeline.options, True
-    _set(ini, "runtime", import_samplers=" ".join(_other_imports(ini)))
-    processes.prepare_ranks()
-    processes.repair_smp(pipeline)
-    Sampler.registry["metropolis"].supports_smp = False  # it would fail halfway
-    *_, sampler = listed = ini.get("runtime", "sampler", fallback="test").split()
-    with as_set_up_error():
-        guided = {name: options for name in listed if (options := guided_options(ini, name))}
+    def _settle_options(self) -> list[str]:
+        """Put our defaults in the ini, and so in the header. Returns the samplers that take guided steps."""
+        ini, pipeline = self._ini, self._pipeline
+        guided = {name: options for name in self._samplers if (options := guided_options(ini, name))}
         if "emcee" in guided:
-            _set(ini, "emcee", moves="guided", walkers=str(guided["emcee"].walkers))
-        elif "emcee" in listed:
-            _set(ini, "emcee", walkers=str(stretch_walkers(ini, pipeline.nvaried)))
+            set_options(ini, "emcee", moves="guided", walkers=str(guided["emcee"].walkers))
+        elif "emcee" in self._samplers:
+            set_options(ini, "emcee", walkers=str(stretch_walkers(ini, pipeline.nvaried)))
         if guided and not pipeline.varied_params:
             raise InputError(
                 "no parameter is varied, so there is nothing to sample; use runtime.sampler=test"
             )
-    if sampler not in Sampler.registry or not Sampler.registry[sampler].needs_output:
-        _set(ini, "runtime", resume="F")  # or CosmoSIS remarks on it
-        return
-    with as_set_up_error():
-        record = fingerprint(pipeline)
-        _set(ini, RECORD_SECTION, **record)
-        if not (filename := ini.get("output", "filename", fallback="")):
-            return
+        return list(guided)
+
+    def _check_chain(self, place: int, filename: str, *, is_guided: bool) -> None:
+        ini, kind = self._ini, self._kinds[place]
         if ini.get("output", "format", fallback="text") not in ("text", "txt"):
             raise InputError("[output] format must be text, the only one that can be resumed and unblinded")
-        chain = _Chain(filename.removesuffix(".txt"), sampler, ini, is_guided=sampler in guided)
-        pipeline.claimed_chain = filename.removesuffix(".txt")
-        processes.on_first_rank(lambda: chain.claim(pipeline, record))
-
-
-class _Chain:
-    """A chain's file, and those beside it that resuming needs."""
-
-    def __init__(self, base: str, sampler: str, ini: Any, *, is_guided: bool) -> None:
-        self._guided, self._is_guided = Path(f"{base}{GUIDED_ENDING}"), is_guided
-        self._path, self._record = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
-        self._sampler, self._ini = sampler, ini
-        self._resume = ini.getboolean("runtime", "resume", fallback=True) or ini.getboolean(
-            sampler, "resume", fallback=False
+        claim = ChainClaim(
+            chain_base(filename, self._samplers, place), kind, ini, self._record(place), is_guided=is_guided
         )
-        kind = Sampler.registry[sampler]
-        _set(
-            ini,
-            "runtime",
-            resume="T" if self._resume and (kind.supports_resume or kind.internal_resume) else "F",
+        resume, will_resume = (
+            ini.getboolean("runtime", "resume", fallback=default) for default in (True, False)
         )
-        self._has_a_file_for_each_rank = kind.parallel_output and processes.communicator() is not None
-        self._archive, self._checkpoint = Path(f"{base}.checkpoint.zip"), None
-        if sampler == "multinest":
-            root = ini.get(sampler, "multinest_outfile_root", fallback="") or f"{base}_multinest/"
-            _set(ini, sampler, multinest_outfile_root=root)
-            self._checkpoint = Checkpoint(self._archive, root, MULTINEST_FILES)
-        elif sampler == "nautilus":
-            self._checkpoint = Checkpoint(self._archive, base, NAUTILUS_FILES)
+        resume |= kind.internal_resume and ini.getboolean(kind.name, "resume", fallback=False)
+        self._claims[place] = (
+            claim,
+            processes.on_first_rank(lambda: claim.check(resume=resume, will_resume=will_resume)),
+        )
 
-    def claim(self, pipeline: GuardedPipeline, record: dict[str, str]) -> None:
-        """Check that the chain may be resumed or begun, and leave its files ready for either."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        pipeline.chain_lock = self._lock()
-        first_rank = [self._path.with_stem(f"{self._path.stem}_1")] * self._has_a_file_for_each_rank
-        written = next(filter(Path.exists, [self._path, *first_rank]), None)
-        if (
-            self._resume
-            and written
-            and (written.stat().st_size or any(map(Path.exists, (self._archive, self._guided))))
+    def _record(self, place: int) -> dict[str, str]:
+        weighting = known_runs.weighting_for(self._ini, self._samplers[place])
+        return self._fingerprint | ({} if weighting == "density" else {"weighting": weighting})
+
+    @functools.cached_property
+    def _fingerprint(self) -> dict[str, str]:
+        return fingerprint(self._pipeline, self._ini)
+
+    def begin_turn(self, place: int, open_output: Callable[[], Any]) -> Any:
+        """Make ready for one sampler, and return its output. Only the first rank need have one."""
+        ini, pipeline, kind = self._ini, self._pipeline, self._kinds[place]
+        self.end_turn()
+        processes.on_first_rank(lambda: known_runs.check_input(pipeline, ini, kind.name))
+        pipeline.weighting = known_runs.weighting_for(ini, kind.name)
+        if kind.needs_output:
+            ini.remove_section(RECORD_SECTION)
+            set_options(ini, RECORD_SECTION, **self._record(place))
+        self.claim, resumed = self._claims.pop(place, (None, False))
+        if claim := self.claim:
+            processes.on_first_rank(lambda: claim.prepare(resumed=resumed))
+            pipeline.checkpoint = claim.checkpoint if not self._pool or self._pool.is_master() else None
+        if kind.internal_resume:
+            set_options(ini, kind.name, resume=str(resumed))
+        if isinstance(self._pool, process_pool.Pool):
+            processes.repair_smp(self._pool, pipeline)
+        with stopping_all_ranks():
+            return open_output()
+
+    def adopt(self, sampler: Any) -> None:
+        """The sampler whose turn it is, as it is being made."""
+        if extension := EXTENSIONS.get(type(sampler)):
+            extend(sampler, extension)
+        if self.claim is None and sampler.supports_resume:
+            sampler.resume = lambda: None  # it has no files of ours to resume from
+        output = sampler.output
+        for owner, method in (
+            (sampler, "execute"),
+            (output, "parameters"),
+            (output, "flush"),
+            (output, "close"),
         ):
-            self._check(written, record)
-            if self._sampler == "emcee":
-                _keep_whole_steps(self._path, self._ini.getint("emcee", "walkers"))
-        else:
-            for path in (self._archive, self._guided, self._path):
-                path.unlink(missing_ok=True)
-        with replaced_file(self._record) as draft:
-            draft.write_text(json.dumps(record, indent=1))
-        if self._checkpoint:
-            self._checkpoint.restore()
-            pipeline.checkpoint = self._checkpoint
+            setattr(owner, method, stopping_on_full_disk(getattr(owner, method)))
+        close = output.close
 
-    def _lock(self) -> IO[bytes]:
-        """CosmoSIS locks the chain too, but only once it has emptied it."""
-        file = self._path.with_suffix(".lock").open("wb")
-        try:
-            if self._ini.getboolean("output", "lock", fallback=True):
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            raise InputError(
-                f"{self._path} is in use by another run, or by ranks started without --mpi. "
-                "On a file system that has no locks, set [output] lock = F"
-            ) from None
-        return file
+        def close_and_end() -> None:
+            close()
+            self.end_turn()
 
-    def _check(self, written: Path, record: dict[str, str]) -> None:
-        header = read_header(written)
-        # MultiNest and nautilus write their header late, so there is a copy of the record beside the chain.
-        earlier = header.record
-        if not header.is_whole and self._record.exists():
-            earlier = json.loads(self._record.read_text())
-        if not earlier:
-            raise InputError(f"{written} exists, but is not a chain that can be resumed; {_START_AGAIN}")
-        if changed := [part for part in record if earlier.get(part) != record[part] and part != "kind"]:
-            raise InputError(
-                f"{written} cannot be resumed, as these have changed: {', '.join(changed)}; {_START_AGAIN}"
-            )
-        needed = self._archive if self._checkpoint else self._guided if self._is_guided else written
-        if written.stat().st_size and not needed.exists():
-            raise InputError(f"{written} cannot be resumed without {needed}; {_START_AGAIN}")
+        output.close = close_and_end
 
-
-def _keep_whole_steps(path: Path, walkers: int) -> None:
-    """Cut a chain after the last step that has a whole row for every walker."""
-    with path.open("r+b") as file:
-        file.truncate(max(_step_ends(file, walkers), default=0))
-
-
-def _step_ends(file: IO[bytes], walkers: int) -> Iterator[int]:
-    rows = position = 0
-    for line in file:
-        position += len(line)
-        if line.endswith(b"\n") and not line.startswith(b"#") and (rows := rows + 1) % walkers == 0:
-            yield position
-
-
-def _set(ini: Any, section: str, **options: str) -> None:
-    ini.read_dict({section: {name: text.replace("%", "%%") for name, text in options.items()}})
-
-
-def _other_imports(ini: Any) -> list[str]:
-    return [
-        each
-        for each in ini.get("runtime", "import_samplers", fallback="").split()
-        if not each.endswith(_HOOK.name)
-    ]
-
-
-def _hook_path() -> str:
-    if len(str(_HOOK).split()) > 1:
-        raise InputError(
-            f"CosmoSIS cannot load {_HOOK}; install the package in a folder with no space in its path"
-        )
-    return str(_HOOK)
+    def end_turn(self) -> None:
+        if checkpoint := self._pipeline.checkpoint:
+            stopping_on_full_disk(checkpoint.save)()
+        if self.claim:
+            self.claim.release()
+        if type(self._pool) is not self._pool_class:
+            self._pool.close()
+            self._pool.__class__ = self._pool_class
+        self._pipeline.checkpoint = self.claim = None
+        self._pipeline.weighting = "density"

@@ -13,15 +13,31 @@ from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
 from spt_des_likelihood.likelihood.settings import Settings
 from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.stages import interception
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
+from spt_des_likelihood.stages.failures import as_set_up_error
 from spt_des_likelihood.stages.ini_checks import check_placement
-from spt_des_likelihood.stages.pipeline import GuardedPipeline, as_set_up_error
-from spt_des_likelihood.stages.sampling import announce
+from spt_des_likelihood.stages.pipeline import GuardedPipeline
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
 _COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
+
+
+def _adopt_importer() -> None:
+    """CosmoSIS imports a pipeline's modules before it reads the values and priors, and sets them up after."""
+    if pipeline := next(interception.callers(LikelihoodPipeline), None):
+        GuardedPipeline.adopt(pipeline)
+
+
+_adopt_importer()
+
+
+def _resume_by_default(ini: Any) -> None:
+    """But for the test sampler, of which CosmoSIS would remark that it cannot."""
+    if not ini.has_option("runtime", "resume") and ini.get("runtime", "sampler", fallback="test") != "test":
+        ini.read_dict({"runtime": {"resume": "T"}})
 
 
 class StageSettings(Settings):
@@ -82,11 +98,13 @@ class Stage(ABC):
         section = LikelihoodPipeline.module_being_set_up[-1]
         with as_set_up_error():
             settings = cls._read_settings(options, pipeline.options, section)
-            if not isinstance(pipeline, GuardedPipeline):
+            if not hasattr(pipeline, "analysis"):
                 common = Settings(**{name: getattr(settings, name) for name in _COMMON_OPTIONS[1:]})
                 check_placement(pipeline.options, StageSettings.model_fields)
-                GuardedPipeline.adopt(pipeline, Analysis(pipeline, settings.dataset, common))
-                announce(pipeline)
+                GuardedPipeline.adopt(pipeline)
+                pipeline.analysis = Analysis(pipeline, settings.dataset, common)
+                _resume_by_default(pipeline.options)
+                interception.watch(pipeline)
             analysis = pipeline.analysis
             first = {"dataset": analysis.folder} | analysis.settings.model_dump()
             for name in _COMMON_OPTIONS:

@@ -16,8 +16,8 @@ from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.posterior import (
     PipelinePosterior,
     TruePosterior,
-    dataset_override,
     keyed,
+    mock_override,
     read_ini,
     read_prior,
     values_of,
@@ -61,7 +61,7 @@ def run_trial(recipe: Recipe, mode: str, seed: int) -> Trial:
     analysed = replace(mock.dataset, survey=recalibrated(mock.dataset.survey, analysis.calibration))
     with tempfile.TemporaryDirectory() as folder:
         replace(mock, dataset=analysed).write(folder)
-        options = {**analysis.options, **dataset_override(Path(folder))}
+        options = {**analysis.options, **mock_override(Path(folder))}
         posterior = TruePosterior.of_ini(Path(analysis.ini), options, analysis.values)
     truth = posterior.vector_of(mock.truth)
     return _quick(posterior, truth) if mode == "quick" else _full(posterior, truth, for_sampler)

@@ -1,0 +1,95 @@
+"""Which runs are known to be right. Any other is refused before it has touched a file."""
+
+import contextlib
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cosmosis.runtime import Inifile, Parameter, process_pool
+
+from spt_des_likelihood.analysis.chain_files import files_of
+from spt_des_likelihood.analysis.header import Header, read_header
+from spt_des_likelihood.analysis.layouts import SAMPLERS
+from spt_des_likelihood.analysis.unblinding import blinding_of
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.likelihood.blinding import Weighting, name_of
+
+#: The others place their points by the blinded values, so what they find would depend on the key.
+_BLINDABLE = (*SAMPLERS, "maxlike", "list", "test")
+#: The option that names the chain from which a sampler takes its points.
+INPUT_OPTIONS = {"importance": "input", "list": "filename"}
+_PROBES = 50
+
+
+def check_sampler(pipeline: Any, ini: Any, sampler: str, pool: Any) -> None:
+    if sampler == "metropolis" and isinstance(pool, process_pool.Pool):
+        raise InputError("the metropolis sampler does not support the --smp flag; use --mpi")
+    if sampler == "fisher" and pipeline.our_likelihoods:
+        raise InputError(
+            "the fisher sampler needs a data vector, which a catalogue of clusters lacks; "
+            "use 'spt-des fit', or 'spt-des fit --forecast'"
+        )
+    if pipeline.blinding and sampler not in _BLINDABLE:
+        raise InputError(f"the {sampler} sampler cannot be blinded; use one of: {', '.join(_BLINDABLE)}")
+    if pipeline.blinding and ini.getboolean(sampler, "add_to_likelihood", fallback=False):
+        raise InputError(
+            f"[{sampler}] add_to_likelihood cannot be blinded; put both likelihoods in the pipeline"
+        )
+
+
+def weighting_for(ini: Any, sampler: str) -> Weighting:
+    if sampler != "maxlike":
+        return "density"
+    return "prior" if ini.getboolean(sampler, "max_posterior", fallback=False) else "none"
+
+
+def check_input(pipeline: Any, ini: Any, sampler: str) -> None:
+    """Points taken from a chain must be blinded just as this pipeline is, or not at all."""
+    if sampler not in INPUT_OPTIONS:
+        return
+    header = read_header(files_of(Path(ini.get(sampler, INPUT_OPTIONS[sampler])))[0])
+    if header.is_blinded and not pipeline.blinding:
+        raise InputError(f"{header.path} is blinded, and this run is not; give its key, or unblind it first")
+    if pipeline.blinding and not (header.is_blinded and _has_the_same_map(pipeline, header)):
+        raise InputError(
+            f"{header.path} is not blinded as this run is, so its points would be misread; start from a "
+            "chain with this key, these other modules, and the same priors on the hidden parameters"
+        )
+
+
+def _has_the_same_map(pipeline: Any, header: Header) -> bool:
+    theirs = blinding_of(header, pipeline.analysis.settings.blinding_key)
+    if theirs is None or (theirs.label, set(theirs.hidden)) != (
+        pipeline.blinding.label,
+        set(pipeline.blinding.hidden),
+    ):
+        return False
+    names = list(map(name_of, pipeline.varied_params))
+    for unit in np.random.default_rng(0).random((_PROBES, len(names))):
+        shown = dict(zip(names, pipeline.denormalize_vector(unit), strict=True))
+        found, expected = (each.reveal(shown).values for each in (theirs, pipeline.blinding))
+        if not np.allclose([found[name] for name in expected], list(expected.values()), rtol=1e-9, atol=0):
+            return False
+    return True
+
+
+def check_header(pipeline: Any, ini: Any, values: Any, overrides: Any) -> None:
+    """CosmoSIS writes a chain's header from the run's arguments, which need not be the pipeline's."""
+    remedy = "so the chain's header would be wrong; give run_cosmosis what the pipeline was built from"
+    for section in ("pipeline", *(module.name for module in pipeline.modules)):
+        given, own = (
+            dict(each.items(section)) if each.has_section(section) else {} for each in (ini, pipeline.options)
+        )
+        if given | {"chain": ""} != own | {"chain": ""}:
+            raise InputError(f"[{section}] differs between the run's ini and the pipeline's, {remedy}")
+    with contextlib.redirect_stdout(io.StringIO()):
+        written = Inifile(pipeline.values_filename, override=overrides) if values is None else Inifile(values)
+    stated = {name_of(each): each for each in Parameter.load_parameters(written, pipeline.priors_files)}
+    for each in pipeline.parameters:
+        if (other := stated.get(name_of(each))) is None:
+            is_same = name_of(each) not in pipeline.analysis.given  # a module may have made it
+        else:
+            is_same = other.limits == each.limits if each.is_varied() else other.start == each.start
+        if not is_same:
+            raise InputError(f"{each} differs between the run's values and the pipeline's, {remedy}")
