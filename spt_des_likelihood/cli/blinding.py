@@ -24,7 +24,7 @@ def keygen(file: Path) -> None:
 def unblind(chain: Path, destination: Path | None, key: Path) -> None:
     """Write the true values of CHAIN to DESTINATION (default: its name, with _unblinded).
 
-    The two chains side by side show the offsets, and so unblind every chain of this key.
+    The two chains side by side show the offsets, and so unblind every chain that shares them.
     """
     from spt_des_likelihood.analysis.unblinding import write_unblinded
 
