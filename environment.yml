@@ -2,5 +2,5 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
-  - cosmosis>=3.25
+  - cosmosis>=3.25.2,<3.27
   - pip
