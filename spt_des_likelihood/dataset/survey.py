@@ -74,7 +74,7 @@ class LensingSurvey(NamedTuple):
                     f"source-level data need the member contamination of source bin {number}, and the "
                     "published one is for bins 2 to 4 with 'center: optical', 'photo_z: dnf' and no "
                     "'contamination' of your own; give "
-                    "'contamination_by_bin' in a 'calibration' file, or have 'source_redshifts' 'ignore' the bin"
+                    "'contamination_by_bin' in a 'calibration' file, or 'ignore' that bin of the n(z)"
                 )
         return self._replace(bins_apart=True)
 
