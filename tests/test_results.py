@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from spt_des_likelihood.analysis.chains import read_chain
 from spt_des_likelihood.analysis.masses import MassPosteriors, converted
 from spt_des_likelihood.analysis.sample_variance import cylinder_rms
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.dataset.table_files import read_table
 from spt_des_likelihood.report import checks, stacks
 
 
@@ -63,6 +65,17 @@ def test_mass_intervals_cover_the_true_masses(tmp_path, flag):
     assert table["m200c_msun_over_h"].unit == "solMass"
     below = [np.mean(true < table[f"m200c{part}_msun_over_h"].value) for part in ("_low", "", "_high")]
     assert below == pytest.approx([0.16, 0.5, 0.84], abs=0.045)
+
+
+@pytest.mark.parametrize("ending", ["csv", "ecsv", "fits"])
+def test_names_stay_text_in_a_table_of_masses(small_mock, tmp_path, ending):
+    names = ["=1+1", "Él Gordo", *small_mock.dataset.clusters.name[2:].tolist()]
+    renamed = replace(small_mock.dataset, clusters=small_mock.dataset.clusters._replace(name=np.array(names)))
+    replace(small_mock, dataset=renamed).write(tmp_path / "data")
+    path = tmp_path / f"masses.{ending}"
+    assert spt_des("masses", tmp_path / "data/truth.ini", path, "--dataset", tmp_path / "data").exit_code == 0
+    assert read_table(path, "name").text("name").tolist() == names
+    assert ending != "csv" or "\n'=1+1," in path.read_text()
 
 
 def test_m500c_matches_colossus():

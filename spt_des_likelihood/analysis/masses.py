@@ -6,12 +6,14 @@ moments of ln M, from the same quadrature as the likelihood.
 
 from collections.abc import Iterable
 from functools import reduce
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import MASS_GRID, PIVOT_MASS
 from spt_des_likelihood.dataset.catalogue import DES
+from spt_des_likelihood.dataset.table_files import write_table
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
 from spt_des_likelihood.likelihood.settings import Settings
@@ -102,3 +104,12 @@ def mass_table(likelihood: ClusterLikelihood, moments: Moments, blinding_factor:
             table[name].description = f"The {meaning} of M{definition}, times h"
     table[f"ln_m{own}_error"] = moments.width
     return table
+
+
+def write_masses(table: Any, path: Path) -> None:
+    """As ECSV, CSV or FITS, by the ending of `path`."""
+    if path.suffix == ".csv":
+        return write_table(path, table.columns)
+    if path.suffix == ".fits":  # it has no text but bytes
+        table["name"] = np.strings.encode(table["name"].data, "utf-8")
+    table.write(path)

@@ -68,7 +68,7 @@ def masses(
     SOURCE is a chain to average over, or a values file (.ini), which needs --dataset.
     """
     from spt_des_likelihood.analysis.chains import read_chain
-    from spt_des_likelihood.analysis.masses import MassPosteriors, mass_table
+    from spt_des_likelihood.analysis.masses import MassPosteriors, mass_table, write_masses
     from spt_des_likelihood.analysis.runs import likelihood_of, our_values
     from spt_des_likelihood.dataset.values import read_values, read_varied
     from spt_des_likelihood.likelihood.full import ClusterLikelihood
@@ -95,7 +95,7 @@ def masses(
             moments = MassPosteriors(
                 likelihood, data.follow_up if lensing else data.follow_up - {"des", *data.pointed}
             )(points)
-        mass_table(likelihood, moments, factor).write(draft)
+        write_masses(mass_table(likelihood, moments, factor), draft)
     click.echo(f"Wrote {destination}: {'blinded ' * bool(factor)}masses in Msun/h for {likelihood.dataset}")
 
 
