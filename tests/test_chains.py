@@ -27,6 +27,8 @@ def test_a_blinded_chain_unblinds_to_the_known_posterior(sampler):
     else:
         assert evidence["value"] == pytest.approx(LN_EVIDENCE, abs=4 * evidence["error"])
         assert f"ln Z = {evidence['value']:.2f}" in spt_des("summary", "output/demo.txt").stdout
+    if sampler == "dynesty":
+        assert "is complete, and dynesty cannot resume" in cosmosis(".", *options(sampler)).stdout
     if sampler == "multinest":
         assert read_header(Path("true.txt")).columns[-4:] == ["prior", "like", "post", "weight"]
         assert np.loadtxt("true.txt")[:, -1].sum() == pytest.approx(1)
@@ -40,17 +42,15 @@ def test_importance_sampling_reweights_either_kind_of_chain(first):
     before, after = (read_chain(Path(f"output/{name}.txt")).effective_sizes for name in ("first", "demo"))
     np.testing.assert_allclose(after / before, np.exp(-0.25), rtol=0.1)
     Path("output/first.txt").unlink()
-    assert "put that chain beside it" in spt_des("summary", "output/demo.txt").stderr
+    np.testing.assert_array_equal(read_chain(Path("output/demo.txt")).effective_sizes, after)
 
 
 def test_the_chains_of_metropolis_ranks_are_read_together():
     assert finish(on_two_ranks(*options("metropolis"), "metropolis.samples=4000")).returncode == 0
     assert len(read_chain(Path("output/demo_2.txt")).samples) == 2 * 0.7 * 4000
     check_unblinded("output/demo.txt")
-
-    for name in ("run_1", "run_2"):  # two runs that only look like ranks
-        run(*options("metropolis"), "metropolis.samples=100", f"DEFAULT.chain=output/{name}")
-    assert len(read_chain(Path("output/run_1.txt")).samples) == 70
+    Path("output/demo_2.txt").unlink()
+    assert "demo_2.txt is missing" in spt_des("summary", "output/demo.txt").stderr
 
 
 def test_a_seed_gives_one_chain_on_any_number_of_processes():
@@ -74,6 +74,12 @@ def test_a_finished_chain_stays_as_it_is_until_more_is_asked_for():
     assert first.effective_sizes.min() < 900 <= read_chain(chain).effective_sizes.min()
 
     kept = chain.read_bytes()
+    assert (
+        "have changed: options"
+        in cosmosis(".", *options("emcee"), "emcee.start_points=output/demo.txt").stdout
+    )
+    Path("output/demo.guided.npz").write_bytes(Path("output/demo.guided.npz").read_bytes()[:1000])
+    assert "is damaged" in cosmosis(".", *options("emcee")).stdout
     assert "have changed: options" in cosmosis(".", *options("emcee"), "emcee.samples=9999").stdout
     Path("output/demo.guided.npz").unlink()
     assert "without output/demo.guided.npz" in cosmosis(".", *options("emcee")).stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 import cosmosis.main as cosmosis_main
 import numpy as np
 import pytest
-from conftest import PROGRAMS, cosmosis, finish, make_key, spt_des
+from conftest import PROGRAMS, cosmosis, finish, make_key, on_two_ranks, spt_des
 from cosmosis import run_cosmosis
 from cosmosis.runtime import Inifile, LikelihoodPipeline, process_pool
 from cosmosis.runtime.config import CosmosisConfigurationError
@@ -163,6 +163,28 @@ def test_points_are_taken_only_from_a_chain_that_is_blinded_alike(sampler, optio
     assert not CHAIN.exists()
 
 
+def test_a_run_neither_replaces_its_input_nor_reweights_other_parameters():
+    run_cosmosis(ini(emcee__samples=1), only=NAMES)
+    before = CHAIN.read_bytes()
+    with pytest.raises(CosmosisConfigurationError, match="which this run would replace"):
+        run_cosmosis(ini(runtime__resume="F", emcee__start_points=CHAIN), only=NAMES)
+    again = ini(runtime__sampler="importance", importance__input=CHAIN, DEFAULT__chain="again")
+    with pytest.raises(CosmosisConfigurationError, match="'sz_relation--mass_slope' is varied in only one"):
+        run_cosmosis(again, only=[*NAMES, "sz_relation--mass_slope"])
+    assert CHAIN.read_bytes() == before
+
+
+def test_ranks_of_a_script_can_each_have_a_run_of_their_own():
+    settings = SETTINGS | {("emcee", "samples"): "1"}
+    Path("farm.py").write_text(
+        "from mpi4py import MPI; import cosmosis\n"
+        f"settings = {settings} | {{('DEFAULT', 'chain'): f'rank{{MPI.COMM_WORLD.rank}}'}}\n"
+        "cosmosis.run_cosmosis('ini/small.ini', override=settings)"
+    )
+    assert finish([*on_two_ranks()[:-2], sys.executable, "farm.py"]).returncode == 0
+    assert sorted(map(str, Path().glob("*.inputs.json"))) == ["rank0.inputs.json", "rank1.inputs.json"]
+
+
 @pytest.mark.parametrize("sampler", ["emcee", "multinest"])
 def test_a_full_disk_is_named_and_the_run_resumes(sampler):
     def limit():
@@ -219,6 +241,9 @@ def test_a_priors_file_as_people_save_it_gives_the_same_prior(saved):
     [
         (PRIOR.replace(".", ","), "priors.ini", "with decimal points"),
         (PRIOR.replace("0.05", "0"), "priors.ini", "a width above 0"),
+        (PRIOR.replace("0.3 0.05", "70 0.5"), "priors.ini", "lies outside its range"),
+        (PRIOR.replace("gaussian 0.3 0.05", "uniform 2 3"), "priors.ini", "lies outside its range"),
+        (PRIOR.replace("gaussian", "uniform"), "priors.ini", "write a prior like"),
         (PRIOR + PRIOR, "priors.ini", "a second prior on 'cosmological_parameters--omega_m'"),
         (PRIOR, "priors.ini ini/priors/planck_omega_m.ini", "a second prior"),
         (PRIOR + "%include ini/priors/planck_omega_m.ini", "priors.ini", "a second prior"),
@@ -241,6 +266,15 @@ def test_the_command_line_reads_values_and_priors_in_the_same_way():
     Path("priors.ini").write_text(PRIOR.replace(".", ","))
     refused = cosmosis(".", *settings)
     assert (refused.returncode, refused.stderr, "decimal points" in refused.stdout) == (1, "", True)
+
+
+@pytest.mark.parametrize(
+    "slip", [("omega_m", "omegam"), ("cosmological", "Cosmological"), ("parameters", "params")]
+)
+def test_a_misspelt_prior_is_refused_beside_other_peoples_modules(slip):
+    Path("priors.ini").write_text(PRIOR.replace(*slip))
+    with pytest.raises(CosmosisConfigurationError, match="which the values lack"):
+        LikelihoodPipeline(ini(pipeline__priors="priors.ini"))
 
 
 def test_a_prior_stays_in_its_file_when_the_command_line_fixes_its_parameter():

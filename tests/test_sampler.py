@@ -17,7 +17,7 @@ from spt_des_likelihood.inference.mixture import Mixture
 from spt_des_likelihood.inference.posterior import Point
 from spt_des_likelihood.inference.record import Record
 from spt_des_likelihood.inference.sampler import Goal, GuidedSampler, sample
-from spt_des_likelihood.inference.search import spread_starts
+from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.inference.trials import Target, ThisProcess
 
 
@@ -132,6 +132,13 @@ def test_walkers_that_cannot_cross_between_modes_do_not_converge(monkeypatch):
     assert sampler.mixing.r_hat[0] > 1.5
 
 
+@pytest.mark.parametrize("size", [2, 27])
+def test_starts_from_another_samplers_points_reach_a_light_mode(size):
+    samples = np.random.default_rng(0).standard_normal((2000, size))
+    samples[:40, 0] += 30
+    assert (covering_starts(samples, np.linspace(1, 2, 2000), 32)[:, 0] > 20).any()
+
+
 def test_a_posterior_that_is_zero_everywhere_is_refused():
     with pytest.raises(InputError, match="zero at or next to every starting point"):
         run(Toy(lambda x: -np.inf, [0], [1]))
@@ -141,8 +148,12 @@ def test_a_record_goes_on_from_its_file_and_holds_only_rows(tmp_path):
     toy, file = against_a_bound().toy, tmp_path / "record.npz"
     first = run(toy, effective_size=200)
     first.record.save(file)
-    assert not [name for name in np.load(file) if "vector" in name]
-    second = GuidedSampler(toy, Record.load(file, lambda row: row), Goal(), ThisProcess(toy))
+    assert not [name for name in np.load(file) if name.endswith(("vector", "height", "prior"))]
+
+    def behind(row):
+        return np.append(row, [0, toy(row).ln_posterior])
+
+    second = GuidedSampler(toy, Record.load(file, behind), Goal(), ThisProcess(toy))
     while not second.is_finished:
         second.advance()
     assert len(second.chain) > len(first.chain)
@@ -150,7 +161,7 @@ def test_a_record_goes_on_from_its_file_and_holds_only_rows(tmp_path):
 
     file.write_bytes(file.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
-        Record.load(file, lambda row: row)
+        Record.load(file, behind)
 
 
 class Regression(Target):

@@ -1,6 +1,5 @@
 """The rows of a finished CosmoSIS text chain, and the files that hold them."""
 
-import configparser
 import itertools
 import re
 from pathlib import Path
@@ -12,6 +11,8 @@ from spt_des_likelihood.analysis.header import Header, read_header
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
 
+#: The entry in a record that says how many ranks each wrote a file.
+RANKS = "ranks"
 _TRAILER_BYTES = 4096
 
 
@@ -28,29 +29,18 @@ def rank_path(path: Path, rank: int) -> Path:
 
 def files_of(path: Path) -> list[Path]:
     """`path` alone; or the files of all ranks, if it is one of them or the name that they stand in for."""
-    if path.exists():
-        ending = re.search(r"_\d+$", path.stem)
-        if not ending or not _is_of_a_rank(read_header(path), ending[0]):
-            return [path]
-        path = path.with_stem(path.stem.removesuffix(ending[0]))
-    paths = list(itertools.takewhile(Path.exists, (rank_path(path, rank) for rank in itertools.count(1))))
-    if not paths or not _is_of_a_rank(read_header(paths[0]), "_1"):
-        raise InputError(f"{path}: there is no such file")
-    if len({tuple(read_header(each).record.items()) for each in paths}) > 1:
-        raise InputError(f"{paths[0]} to {paths[-1]} are from different runs; move the older ones away")
+    member = path if path.exists() else rank_path(path, 1)
+    record = read_header(member).record if member.exists() else {}
+    if not (ending := re.search(r"_\d+$", member.stem)) or RANKS not in record:
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file")
+        return [path]
+    base = member.with_stem(member.stem.removesuffix(ending[0]))
+    paths = [rank_path(base, rank + 1) for rank in range(int(record[RANKS]))]
+    for each in paths:
+        if not each.exists() or read_header(each).record != record:
+            raise InputError(f"{each} is missing, or from another run than {member}")
     return paths
-
-
-def _is_of_a_rank(header: Header, ending: str) -> bool:
-    """As opposed to a chain that the user gave a name with that `ending`."""
-    if header.metadata.get("sampler") != "metropolis":
-        return False
-    options = configparser.ConfigParser()
-    try:
-        options.read_dict(header.options)
-        return not Path(options.get("output", "filename")).stem.endswith(ending)
-    except (configparser.Error, ValueError):
-        return False
 
 
 def read_trailer(path: Path) -> dict[str, str]:

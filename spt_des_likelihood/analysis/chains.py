@@ -120,7 +120,7 @@ def _assemble(path: Path, files: list[ChainFile], layout: Layout, blinding: Blin
         ln_likelihood=ln_likelihood,
         effective_sizes=sizes,
         r_hats=r_hats,
-        gave_up=trailer.get("converged") == "0",
+        gave_up=layout.gave_up,
         evidence=Evidence(float(trailer["log_z"]), float(trailer["log_z_error"])) if has_evidence else None,
         burn_in=layout.burn_in,
         options=header.options,

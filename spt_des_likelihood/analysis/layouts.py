@@ -1,5 +1,6 @@
 """What each sampler's rows mean: which are samples, with what weight, and from which Markov chain."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,21 +17,27 @@ BURN_IN = 0.3
 _ENSEMBLES = ("emcee", "zeus", "kombine")
 _WEIGHTED = ("multinest", "polychord", "nautilus", "dynesty", "pocomc", "pmc")
 SAMPLERS = (*_ENSEMBLES, "metropolis", *_WEIGHTED, "importance")
+#: The entry in an importance run's record with the layout of its input. Chains of release 0.1.0 lack it.
+INPUT_LAYOUT = "input_layout"
 
 
 class Layout(NamedTuple):
     walkers: int | None = None  #: how many Markov chains take turns in a file's rows; None if there are none
     burn_in: float = 0.0
     last_rows: int | None = None  #: if only so many are samples
+    gave_up: bool = False  #: whether the sampler itself found that it had not converged
 
 
 def layout_of(path: Path) -> Layout:
-    metadata, trailer = read_header(path).metadata, read_trailer(path)
+    header, trailer = read_header(path), read_trailer(path)
+    metadata = header.metadata
     if (sampler := metadata.get("sampler")) not in SAMPLERS:
         raise InputError(f"{path}: not a chain of posterior samples, as from {', '.join(SAMPLERS)}")
     if "guided_walkers" in trailer:
-        return Layout(int(trailer["guided_walkers"]))
+        return Layout(int(trailer["guided_walkers"]), gave_up=trailer["converged"] == "0")
     if sampler == "importance":  # it keeps the rows of its input, in their order
+        if recorded := header.record.get(INPUT_LAYOUT):
+            return Layout(*json.loads(recorded))
         return layout_of(_input_of(path, Path(metadata["input"])))
     if sampler in _WEIGHTED:
         return Layout(last_rows=int(trailer["nsample"]) if sampler == "pmc" else None)

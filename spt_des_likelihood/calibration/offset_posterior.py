@@ -61,7 +61,9 @@ class _OffsetPosterior(Target):
         terms = np.vstack(
             list(map(self._terms, np.split(points, range(self._block, len(points), self._block))))
         )
-        return new_trials(vectors, ln_prior + terms.sum(axis=1), ln_prior, sketch(terms), points)
+        return new_trials(
+            vectors, ln_prior + terms.sum(axis=1), ln_prior, np.zeros(len(points)), sketch(terms), points
+        )
 
 
 class OffsetSamples(NamedTuple):

@@ -63,7 +63,7 @@ def begin(target: Target, starts: Floats, walkers: int, seed: int, workers: Work
     """Climb from `starts`, of shape (climbs, parameters), and share the walkers among the peaks."""
     generator, size = np.random.default_rng([seed, 0]), len(target.low)
     groups = []
-    for vectors in points_about_peaks(target, starts, workers, generator)[:walkers]:
+    for vectors in points_about_peaks(target, starts, workers, generator):
         trials = np.concatenate(workers.map(_trials, np.array_split(vectors, min(walkers, len(vectors)))))
         if len(trials := trials[np.isfinite(trials["height"])]) > size + 1:
             groups.append(trials)

@@ -6,6 +6,7 @@ import numpy as np
 
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.fit import fisher_fit
+from spt_des_likelihood.inference.mixture import Mixture
 from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.inference.trials import Workers, are_inside
 from spt_des_likelihood.numerics.arrays import Floats
@@ -65,6 +66,21 @@ def spread_starts(posterior: Posterior, generator: np.random.Generator) -> Float
     slices = generator.permuted(np.tile(np.arange(others), (size, 1)), axis=1).T
     places = 0.05 + 0.9 * (slices + generator.random(slices.shape)) / others
     return np.vstack([posterior.start, posterior.low + places * (posterior.high - posterior.low)])
+
+
+def covering_starts(samples: Floats, weights: Floats, count: int) -> Floats:
+    """The heaviest of some weighted samples, and then each time the furthest from those chosen.
+
+    So even a light peak gets one, where draws by weight would miss it.
+    """
+    order = np.argsort(-weights)
+    order = order[: max(np.searchsorted(np.cumsum(weights[order]), 0.999 * weights.sum()), count)]
+    whitened = samples[order] @ Mixture.about(samples[order]).whiteners[0].T
+    chosen, distances = [0], np.full(len(order), np.inf)
+    for _ in range(count - 1):
+        distances = np.minimum(distances, np.sum((whitened - whitened[chosen[-1]]) ** 2, axis=1))
+        chosen.append(int(distances.argmax()))
+    return samples[order[np.unique(chosen)]]
 
 
 def points_about_peaks(

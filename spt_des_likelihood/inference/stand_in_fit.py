@@ -46,7 +46,9 @@ def fit_stand_in(trials: Trials, earlier: Integers | None = None) -> tuple[Stand
     scale = np.sqrt(np.average((trials["vector"] - centre) ** 2, weights=weights**2, axis=0))
     factors = np.vstack([np.ones(len(trials)), ((trials["vector"] - centre) / scale).T]).copy(order="C")
 
-    wanted = np.column_stack([trials["rest"], _principal_components(trials["sketch"], weights, size)])
+    wanted = np.column_stack(
+        [trials["prior"] + trials["others"], _principal_components(trials["sketch"], weights, size)]
+    )
     wanted -= np.average(wanted, weights=weights**2, axis=0)
     monomials = _all_monomials(size, 1) if earlier is None else earlier
     # Each pass can raise the degree by one. With few parameters it costs next to nothing.

@@ -13,7 +13,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Mask
 #: A structured array with the fields `vector` (the parameters), `height` (ln P) and `row` (what a chain
 #: shows of the point: its parameters first).
 Visits = NDArray[np.void]
-#: The same, and what a stand-in learns from: `sketch`, and `rest` (the part of ln P that it leaves out).
+#: The same, and what a stand-in learns from: `prior`, `others` and `sketch` (see `Point` and `sketch`).
 Trials = NDArray[np.void]
 
 #: Far more than the number of ways in which the terms can change, which is about twice the parameters.
@@ -29,9 +29,11 @@ class Target(Posterior):
     def trials(self, vectors: Floats) -> Trials:
         """At `vectors`, of shape (points, parameters)."""
         points, rows = zip(*map(self.point_and_row, vectors), strict=True)
-        heights, rest = np.array([(each.ln_posterior, each.ln_prior + each.ln_others) for each in points]).T
+        heights, priors, others = np.array(
+            [(each.ln_posterior, each.ln_prior, each.ln_others) for each in points]
+        ).T
         sketches = np.array([sketch(each.cluster_terms) for each in points])
-        return new_trials(vectors, heights, rest, sketches, np.array(rows))
+        return new_trials(vectors, heights, priors, others, sketches, np.array(rows))
 
     def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
         return self(vector), vector
@@ -52,9 +54,11 @@ class ThisProcess:
         return [function(self._target, task) for task in tasks]
 
 
-def new_trials(vectors: Floats, heights: Floats, rest: Floats, sketches: Floats, rows: Floats) -> Trials:
+def new_trials(
+    vectors: Floats, heights: Floats, priors: Floats, others: Floats, sketches: Floats, rows: Floats
+) -> Trials:
     """The first axis of each array runs over the points."""
-    columns = {"vector": vectors, "height": heights, "row": rows, "rest": rest}
+    columns = {"vector": vectors, "height": heights, "row": rows, "prior": priors, "others": others}
     return records(**columns, sketch=sketches.astype(np.float32))
 
 

@@ -1,14 +1,10 @@
 """What the stages of one pipeline share: the dataset, the parameters and the rejections."""
 
-import io
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import redirect_stdout
 from functools import cached_property
 from typing import Any
-
-from cosmosis.runtime import Inifile
 
 from spt_des_likelihood.cosmology import design
 from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
@@ -36,8 +32,12 @@ def _stage_name(module: Any) -> str | None:
 def _others_digest(pipeline: Any) -> str:
     """Of the modules that are not ours, with their options."""
     ini, names = pipeline.options, [each.name for each in pipeline.modules if not _stage_name(each)]
-    sections: list[Any] = [ini.items(name, defaults=False) if ini.has_section(name) else [] for name in names]
-    options = [{option: file_or_text(text) for option, text in each} for each in sections]
+    ours = {*Settings.model_fields, "dataset", "chain"}
+    shared = {option: text for option, text in ini.items("DEFAULT") if option not in ours}
+    sections = [
+        shared | dict(ini.items(name, defaults=False) if ini.has_section(name) else []) for name in names
+    ]
+    options = [{option: file_or_text(text) for option, text in each.items()} for each in sections]
     return digest([names, options, ini.get("pipeline", "likelihoods", fallback="").split()])
 
 
@@ -87,7 +87,6 @@ class Analysis:
                 parameters.check_values(lowest)
                 parameters.check_values(highest)
             parameters.check_possible(highest, with_correlations=self.is_fixed(CORRELATION_SECTION))
-        self._check_priors(pipeline)
         self._check_extra_output()
 
     @cached_property
@@ -169,29 +168,6 @@ class Analysis:
                     design.check_range(cosmology_from(dict(zip(limits, corner, strict=True))))
                 except ImpossiblePoint as cause:
                     raise InputError(f"in a corner of the prior {cause}; narrow the prior") from None
-
-    def _check_priors(self, pipeline: Any) -> None:
-        """CosmoSIS ignores a prior on a parameter that the values lack or fix, so a slip would go unseen."""
-        declared = {f"{each.section}--{each.name}": each for each in pipeline.parameters}
-        known = parameters.known_parameters(self.dataset.survey)
-        # To fix one on the command line is deliberate, and so is to fix them all.
-        with redirect_stdout(io.StringIO()):
-            ranged = {
-                "--".join(name): len(text.split()) > 1 for name, text in Inifile(pipeline.values_file or None)
-            }
-        source = pipeline.options.get("pipeline", "priors", fallback="the priors")
-        for priors in pipeline.priors_files:
-            for (section, name), _ in Inifile(priors, print_include_messages=False):
-                key = f"{section}--{name}"
-                if key not in declared and (not self.shared or section.lower() in known.keys() - {COSMOLOGY}):
-                    raise InputError(
-                        f"{source}: a prior on '{key}', which the values lack; {suggestion(key, declared)}"
-                    )
-                if not ranged.get(key, True) and declared[key].is_fixed() and any(ranged.values()):
-                    raise InputError(
-                        f"{source}: a prior on '{key}', which {self.values_file} fixes; "
-                        "give it a range there, or remove the prior"
-                    )
 
     def _check_extra_output(self) -> None:
         """CosmoSIS fills the column of a misspelt name with NaN."""

@@ -4,11 +4,14 @@ import fcntl
 import json
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from spt_des_likelihood.analysis.chain_files import read_trailer
 from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.analysis.layouts import SAMPLERS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.outputs import replaced_file
 from spt_des_likelihood.stages import processes
@@ -39,7 +42,7 @@ class ChainClaim:
         """`kind` is the sampler's class, and `record` the fingerprint of the run."""
         self._kind, self._ini, self._record = kind, ini, record
         self._lock_file: IO[bytes] | None = None
-        self._path, self._record_path = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
+        self.path, self._record_path = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
         world = processes.communicator()
         bases = (
             [f"{base}_{rank + 1}" for rank in range(world.size)] if world and kind.parallel_output else [base]
@@ -47,7 +50,8 @@ class ChainClaim:
         self._written = [Path(f"{each}.txt") for each in bases]
         self.guided_file, archive = Path(f"{base}{GUIDED_ENDING}"), Path(f"{base}.checkpoint.zip")
         statuses = [Path(f"{each}{_STATUS_ENDING}") for each in bases]
-        self._side_files = [self.guided_file, archive, *statuses]
+        self._archives = [self.guided_file, archive]
+        self._side_files = [*self._archives, *statuses]
 
         self.checkpoint: Checkpoint | None = None
         self._owner: Path | None = None
@@ -75,9 +79,9 @@ class ChainClaim:
 
         `resume` is the user's wish, which is the default, and `will_resume` what CosmoSIS is about to do.
         """
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         self._lock_file = self._lock()
-        present = [each for each in dict.fromkeys([self._path, *self._written]) if each.exists()]
+        present = [each for each in dict.fromkeys([self.path, *self._written]) if each.exists()]
         has_state = any(map(Path.exists, self._side_files + self._needed))
         begun = [each for each in present if each.stat().st_size or has_state]
         if not resume or not begun:
@@ -88,6 +92,12 @@ class ChainClaim:
             raise InputError(
                 f"{begun[0]} exists; set [runtime] resume to T to continue it, or F to replace it"
             )
+        can_resume = self._kind.supports_resume or self._kind.internal_resume
+        if self._kind.name in SAMPLERS and not can_resume and "complete" in read_trailer(begun[0]):
+            raise InputError(f"{begun[0]} is complete, and {self._kind.name} cannot resume; {_START_AGAIN}")
+        for archive in self._archives:
+            if archive.exists() and not _is_whole_archive(archive):
+                raise InputError(f"{archive} is damaged; restore it, or remove {begun[0]} to start again")
         if any(each.stat().st_size for each in begun):
             if lost := [each for each in self._needed if not each.exists()]:
                 raise InputError(f"{begun[0]} cannot be resumed without {lost[0]}; {_START_AGAIN}")
@@ -100,7 +110,7 @@ class ChainClaim:
     def prepare(self, *, resumed: bool) -> None:
         """Leave the files ready for the sampler."""
         if not resumed:
-            for path in (*self._side_files, *self._needed, self._path, *self._written):
+            for path in (*self._side_files, *self._needed, self.path, *self._written):
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         elif self._kind.supports_resume and self._kind.name != "pocomc":  # these append to their files
             walkers = self._ini.getint(self._kind.name, "walkers", fallback=1)
@@ -119,13 +129,13 @@ class ChainClaim:
 
     def _lock(self) -> IO[bytes]:
         """CosmoSIS locks the chain too, but only once it has emptied it."""
-        file = self._path.with_suffix(".lock").open("wb")
+        file = self.path.with_suffix(".lock").open("wb")
         try:
             if self._ini.getboolean("output", "lock", fallback=True):
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             raise InputError(
-                f"{self._path} is in use by another run, or by ranks started without --mpi. "
+                f"{self.path} is in use by another run, or by ranks started without --mpi. "
                 "On a file system that has no locks, set [output] lock = F"
             ) from None
         return file
@@ -143,6 +153,14 @@ class ChainClaim:
 
     def _owns_its_state(self) -> bool:
         return self._owner is None or _record_in(self._owner) == self._record
+
+
+def _is_whole_archive(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError):
+        return False
 
 
 def _record_in(path: Path) -> dict[str, str]:

@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.outputs import replaced_file
 
 #: The endings of each sampler's files. Once the first has content, there is something to resume from.
@@ -58,14 +57,9 @@ class Checkpoint:
             path.unlink(missing_ok=True)
         if not self.archive.exists():
             return
-        try:
-            with zipfile.ZipFile(self.archive) as copies:
-                for ending in self._files.keys() & copies.namelist():
-                    self._files[ending].write_bytes(copies.read(ending))
-        except zipfile.BadZipFile:
-            raise InputError(
-                f"{self.archive} is damaged; restore it, or remove the chain to start again"
-            ) from None
+        with zipfile.ZipFile(self.archive) as copies:
+            for ending in self._files.keys() & copies.namelist():
+                self._files[ending].write_bytes(copies.read(ending))
 
     def save(self) -> None:
         status = self._first.stat() if self._first.exists() else None

@@ -28,20 +28,7 @@ def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
         if ini.has_section(module.name)
     ]
     listed = ini.get("runtime", "sampler", fallback="test").split()
-    # Among several samplers, one may take its input from another, which has yet to write it.
-    samplers = [
-        (
-            sampler,
-            {
-                name: file_or_text(text) if name == INPUT_OPTIONS.get(sampler) and len(listed) == 1 else text
-                for name, text in ini.items(sampler, defaults=False)
-                if name not in _MAY_CHANGE
-            },
-        )
-        if ini.has_section(sampler)
-        else (sampler, {})
-        for sampler in listed
-    ]
+    samplers = [(sampler, _sampler_options(ini, sampler, is_alone=len(listed) == 1)) for sampler in listed]
     summed = [ini.get("pipeline", name, fallback="").split() for name in ("likelihoods", "extra_output")]
     return {
         "version": version("spt_des_likelihood"),
@@ -50,4 +37,16 @@ def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
         "prior_files": prior_files_digest(pipeline.parameters),
         "options": digest([modules, samplers, summed]),
         "key": pipeline.blinding.label if pipeline.blinding else "none",
+    }
+
+
+def _sampler_options(ini: Any, sampler: str, *, is_alone: bool) -> dict[str, str]:
+    """Those that decide its chain. Among several samplers, one's input may be another's chain, yet to come."""
+    given = dict(ini.items(sampler, defaults=False)) if ini.has_section(sampler) else {}
+    # Stretch moves forget where they began, but the starts of a guided run decide which peaks it finds.
+    kept = ("start_points",) if given.get("moves") == "guided" else ()
+    return {
+        name: file_or_text(text) if name == INPUT_OPTIONS.get(sampler) and is_alone else text
+        for name, text in given.items()
+        if name not in _MAY_CHANGE or name in kept
     }

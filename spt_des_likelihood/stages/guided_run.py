@@ -43,19 +43,21 @@ class GuidedRun:
         self._goal, self._file, self._size = options.goal, file, len(self.posterior.names)
         self._stored = None
         if file and file.exists() and (not pool or pool.is_master()):
-            self._stored = Record.load(file, lambda row: self.posterior.true(row[: self._size]))
+            self._stored = Record.load(file, self.posterior.behind)
         self.seed = self._stored.seed if self._stored else options.new_seed()
 
-    def stages(self, starts: Callable[[], Floats]) -> Iterator[Floats]:
+    def stages(self, starts: Callable[[], Floats], *, explored: int = 0) -> Iterator[Floats]:
         """Run to the end. Whenever the record is safe, yield the chain's rows: (steps, walkers, columns).
 
-        `starts` gives the points to climb from, if the run is a new one.
+        `starts` gives the points to climb from, if the run is a new one. It is, once another sampler
+        has `explored` more points than before.
         """
-        if record := self._stored:
+        if (record := self._stored) and record.explored == explored:
             logs.overview(f"Resuming after {len(record.history) - 1} steps, warm-up included")
         else:
             logs.overview("Searching for the posterior's peaks")
             record = begin(self.posterior, starts(), self._goal.walkers, self.seed, self.workers)
+            record.explored = explored
         self.sampler = sampler = GuidedSampler(self.posterior, record, self._goal, self.workers)
         saving = Pacer(lambda: record.save(self._file) if self._file else None)
         while not sampler.is_finished:

@@ -1,10 +1,16 @@
 """Slips in an ini file that CosmoSIS would pass over in silence."""
 
 import difflib
+import io
 from collections.abc import Collection
+from contextlib import redirect_stdout
 from typing import Any
 
+from cosmosis.runtime import Inifile, Parameter
+
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.errors import InputError, suggestion
+from spt_des_likelihood.likelihood.parameters import known_parameters
 
 #: The keys of [pipeline] that may be left out, so that a misspelt one goes unnoticed.
 _OPTIONAL_PIPELINE_KEYS = ("priors", "likelihoods", "extra_output", "fast_slow")
@@ -37,3 +43,40 @@ def refuse_near_misses(section: str, names: Collection[str], known: Collection[s
     for name in names:
         if name not in known and (near := difflib.get_close_matches(name, known, cutoff=0.75)):
             raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, near)}")
+
+
+def check_priors_are_used(pipeline: Any) -> None:
+    """CosmoSIS ignores a prior on a parameter that the values lack or fix."""
+    analysis, declared = pipeline.analysis, {str(each): each for each in pipeline.parameters}
+    with redirect_stdout(io.StringIO()):
+        priors = ["--".join(name) for each in pipeline.priors_files for name, _ in Inifile(each)]
+        in_file = Parameter.load_parameters(Inifile(pipeline.values_file or None))
+    source = pipeline.options.get("pipeline", "priors", fallback="the priors")
+    ours = known_parameters(analysis.dataset.survey).keys() - {COSMOLOGY}
+    bare = [name.lower() for name, each in declared.items() if each.is_varied() and name not in priors]
+    for name in priors:
+        # Other probes' files often hold priors for more parameters than one run has.
+        is_stray = not analysis.shared or name.partition("--")[0].lower() in ours
+        if name not in declared and (is_stray or _is_slip(name, bare)):
+            raise InputError(
+                f"{source}: a prior on '{name}', which the values lack; {suggestion(name, declared)}"
+            )
+    # To fix one on the command line is deliberate, and so is to fix them all.
+    if any(each.is_varied() for each in in_file):
+        for name in map(str, filter(Parameter.is_fixed, in_file)):
+            if name in priors and declared[name].is_fixed():
+                raise InputError(
+                    f"{source}: a prior on '{name}', which {analysis.values_file} fixes; "
+                    "give it a range there, or remove the prior"
+                )
+
+
+def _is_slip(name: str, bare: list[str]) -> bool:
+    """Whether its section or its key is nearly that of a varied parameter that has no prior."""
+    section, _, key = name.lower().partition("--")
+    for other_section, _, other_key in (each.partition("--") for each in bare):
+        if key == other_key and difflib.get_close_matches(section, [other_section]):
+            return True
+        if section == other_section and key.replace("_", "") == other_key.replace("_", ""):
+            return True
+    return False

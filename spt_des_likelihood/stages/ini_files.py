@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cosmosis.runtime import Inifile
+from cosmosis.runtime import Inifile, Parameter
 from cosmosis.runtime.prior import Prior
 
 from spt_des_likelihood.dataset.documents import read_text
@@ -67,11 +67,27 @@ def _check_prior(text: str, blame: str) -> None:
         )
     except (ValueError, OSError):
         is_sound = False
-    if not is_sound or not getattr(prior, "sigma", 1) > 0:
+    if not is_sound or not getattr(prior, "sigma", 1) > 0 or not math.isfinite(getattr(prior, "norm", 0)):
         raise InputError(
             f"{blame}; write a prior like 'gaussian 0.7 0.05', with decimal points and a width above 0, "
             "or 'tabulated FILE', with two columns of numbers in that file"
         )
+
+
+def check_overlap(values: Any, priors: list[Any], overrides: Any) -> None:
+    """A prior that lies outside its parameter's range ends in a traceback, or is infinite."""
+    given = Prior.load_priors(priors)
+    for each in Parameter.load_parameters(values, None, overrides):
+        if each.is_varied() and (prior := given.get((each.section, each.name))):
+            try:
+                with np.errstate(all="ignore"):
+                    overlaps = math.isfinite(getattr(prior.truncate(*each.limits), "norm", 0))
+            except ValueError:
+                overlaps = False
+            if not overlaps:
+                raise InputError(
+                    f"the prior on '{each}', {prior}, lies outside its range {each.limits}; change one"
+                )
 
 
 def _lines(path: str, depth: int = 0) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from cosmosis.runtime import LikelihoodPipeline
+
 #: For each of our pipelines that may yet run, what stops it from being watched.
 _watched: "weakref.WeakKeyDictionary[Any, weakref.finalize[Any, Any]]" = weakref.WeakKeyDictionary()
 _originals: dict[Any, Callable[..., Any]] = {}
@@ -62,6 +64,14 @@ def callers(kind: type) -> Iterator[Any]:
             found := frame.f_locals.get("self"), kind
         ):
             yield found
+
+
+def overrides_being_applied() -> Any:
+    """The changes to the values of the pipeline being built, which it does not keep."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not LikelihoodPipeline.__init__.__code__:
+        frame = frame.f_back
+    return frame.f_locals["override"] if frame else None
 
 
 def extend(instance: Any, mixin: type) -> None:

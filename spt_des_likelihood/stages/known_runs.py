@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from cosmosis.runtime import Inifile, Parameter, process_pool
 
 from spt_des_likelihood.analysis.chain_files import files_of
 from spt_des_likelihood.analysis.header import Header, read_header
-from spt_des_likelihood.analysis.layouts import SAMPLERS
+from spt_des_likelihood.analysis.layouts import INPUT_LAYOUT, SAMPLERS, layout_of
 from spt_des_likelihood.analysis.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.blinding import Weighting, name_of
@@ -18,7 +19,7 @@ from spt_des_likelihood.likelihood.blinding import Weighting, name_of
 #: The others place their points by the blinded values, so what they find would depend on the key.
 _BLINDABLE = (*SAMPLERS, "maxlike", "list", "test")
 #: The option that names the chain from which a sampler takes its points.
-INPUT_OPTIONS = {"importance": "input", "list": "filename"}
+INPUT_OPTIONS = {"importance": "input", "list": "filename", "emcee": "start_points"}
 _PROBES = 50
 
 
@@ -44,18 +45,36 @@ def weighting_for(ini: Any, sampler: str) -> Weighting:
     return "prior" if ini.getboolean(sampler, "max_posterior", fallback=False) else "none"
 
 
-def check_input(pipeline: Any, ini: Any, sampler: str) -> None:
-    """Points taken from a chain must be blinded just as this pipeline is, or not at all."""
-    if sampler not in INPUT_OPTIONS:
-        return
-    header = read_header(files_of(Path(ini.get(sampler, INPUT_OPTIONS[sampler])))[0])
+def input_of(ini: Any, sampler: str) -> Path | None:
+    name = ini.get(sampler, INPUT_OPTIONS[sampler], fallback="") if sampler in INPUT_OPTIONS else ""
+    return Path(name) if name else None
+
+
+def check_input(pipeline: Any, ini: Any, sampler: str) -> dict[str, str]:
+    """Points taken from a chain must be blinded just as this pipeline is, or not at all.
+
+    Returns what the run's record must say of that chain.
+    """
+    if sampler == "emcee" or not (path := input_of(ini, sampler)):  # its points are only starts
+        return {}
+    header = read_header(files_of(path)[0])
     if header.is_blinded and not pipeline.blinding:
-        raise InputError(f"{header.path} is blinded, and this run is not; give its key, or unblind it first")
+        raise InputError(f"{path} is blinded, and this run is not; give its key, or unblind it first")
     if pipeline.blinding and not (header.is_blinded and _has_the_same_map(pipeline, header)):
         raise InputError(
-            f"{header.path} is not blinded as this run is, so its points would be misread; start from a "
+            f"{path} is not blinded as this run is, so its points would be misread; start from a "
             "chain with this key, these other modules, and the same priors on the hidden parameters"
         )
+    if sampler == "list" or not header.is_whole:
+        return {}
+    varied = {str(each).lower() for each in pipeline.varied_params}
+    if differing := varied ^ set(header.columns[: header.varied]):
+        raise InputError(
+            f"'{min(differing)}' is varied in only one of {path} and this run, which no weights can make up for; "
+            "run a chain of its own"
+        )
+    is_samples = header.metadata.get("sampler") in SAMPLERS
+    return {INPUT_LAYOUT: json.dumps(layout_of(header.path))} if is_samples else {}
 
 
 def _has_the_same_map(pipeline: Any, header: Header) -> bool:

@@ -24,7 +24,7 @@ from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.checkpoints import Checkpoint
 from spt_des_likelihood.stages.failures import as_set_up_error, stop, stopping_on_full_disk
-from spt_des_likelihood.stages.ini_files import priors_in, values_in
+from spt_des_likelihood.stages.ini_files import check_overlap, priors_in, values_in
 
 if TYPE_CHECKING:
     from spt_des_likelihood.stages.sampling import Run
@@ -48,6 +48,10 @@ class _ReadOnSetting:
         )
         with as_set_up_error():
             vars(pipeline)[self._name] = self._read(value) if is_named else value
+            if is_named and self._read is priors_in and pipeline.values_file:
+                check_overlap(
+                    pipeline.values_file, pipeline.priors_files, interception.overrides_being_applied()
+                )
 
 
 class GuardedPipeline(LikelihoodPipeline):

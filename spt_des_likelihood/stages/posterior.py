@@ -179,6 +179,14 @@ class TruePosterior(PipelinePosterior, Target):
     def shown(self, true: Floats) -> Floats:
         return self._mapped(true, self.pipeline.blinding and self.pipeline.blinding.inverse)
 
+    def behind(self, row: Floats) -> Floats:
+        """The true values of a row, then ln of the prior and ln P there."""
+        shown, blinding = row[: len(self.names)], self.pipeline.blinding
+        if not blinding:
+            return np.append(shown, row[-2:])
+        revealed = blinding.reveal(dict(zip(self._varied, shown.tolist(), strict=True)))
+        return np.append(self.true(shown), row[-2:] + np.array([revealed.ln_prior_ratio, -revealed.ln_slope]))
+
     def shown_errors(self, mean: Floats, errors: Floats) -> Floats:
         """Stretched as the blinding stretches a chain, over one error on either side of `mean`."""
         ends = np.clip([mean - errors, mean + errors], self.low, self.high)

@@ -21,10 +21,12 @@ from spt_des_likelihood.stages.interception import extend
 _THREAD_VARIABLE = "OMP_NUM_THREADS"
 
 
+_communicator: Any = None
+
+
 def communicator() -> Any:
-    """MPI's world if this is one of several ranks, or else None."""
-    world = getattr(sys.modules.get("mpi4py.MPI"), "COMM_WORLD", None)
-    return world if world is not None and world.size > 1 else None
+    """That of the run's pool, if it has several MPI ranks. A script's ranks may instead each have a run."""
+    return _communicator
 
 
 def on_first_rank(task: Callable[[], Any]) -> Any:
@@ -55,11 +57,16 @@ def abort() -> NoReturn:
     os._exit(1)
 
 
+def join_ranks_of(pool: Any) -> None:
+    global _communicator
+    _communicator = pool.comm if hasattr(pool, "comm") and pool.size > 1 else None
+    if _communicator:
+        _prepare_ranks()
+
+
 @cache
-def prepare_ranks() -> None:
+def _prepare_ranks() -> None:
     """Give each rank one thread, unless the user chose a number, and let no rank fail alone."""
-    if communicator() is None:
-        return
     if _THREAD_VARIABLE not in os.environ:
         _use_one_thread()
     report = sys.excepthook

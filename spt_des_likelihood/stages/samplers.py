@@ -9,12 +9,11 @@ from cosmosis.samplers.emcee import emcee_sampler
 from cosmosis.samplers.multinest import multinest_sampler
 
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.inference.search import spread_starts
+from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.checkpoints import GUIDED_ENDING
 from spt_des_likelihood.stages.failures import stopping_all_ranks
 from spt_des_likelihood.stages.guided_run import GuidedRun
-from spt_des_likelihood.stages.sampler_options import guided_options
 
 #: How many points the search for peaks climbs from: the last of a user's file, or some of MultiNest's.
 _GIVEN_STARTS, _EXPLORED_STARTS = 8, 32
@@ -25,7 +24,7 @@ _Extension: Any = object
 
 def _guided_run(sampler: Any) -> GuidedRun | None:
     """None for an ini that asks for the sampler as CosmoSIS has it."""
-    if not (options := guided_options(sampler.ini, sampler.name)):
+    if not (options := sampler.pipeline.sampling.guided.get(sampler.name)):
         return None
     claim = sampler.pipeline.sampling.claim
     with stopping_all_ranks():
@@ -124,7 +123,9 @@ class _Multinest(_Extension):
         if self.pipeline.checkpoint:
             self.pipeline.checkpoint.save()
         with stopping_all_ranks():
-            *_, steps = run.stages(lambda: self._typical_points(run))
+            if not hasattr(self, "_explored"):
+                raise InputError("MultiNest gave no points; raise [multinest] max_iterations")
+            *_, steps = run.stages(lambda: self._starts(run), explored=len(self._explored))
         self.output.reset_to_chain_start()
         rows = np.concatenate(steps).tolist()
         for *values, prior, post in rows:
@@ -132,13 +133,9 @@ class _Multinest(_Extension):
         self.output.final("nsample", len(rows))
         run.report(self.output, self.distribution_hints)
 
-    def _typical_points(self, run: GuidedRun) -> Floats:
-        """Drawn by their weights, without repeats."""
-        if not hasattr(self, "_explored"):
-            raise InputError("MultiNest gave no points; raise [multinest] max_iterations")
-        waits = np.random.default_rng(run.seed).exponential(size=len(self._explored))
-        chosen = np.argsort(-self._explored[:, -1] / waits)[:_EXPLORED_STARTS]
-        return np.array(list(map(run.posterior.true, self._explored[chosen, : self.ndim])))
+    def _starts(self, run: GuidedRun) -> Floats:
+        starts = covering_starts(self._explored[:, : self.ndim], self._explored[:, -1], _EXPLORED_STARTS)
+        return np.array(list(map(run.posterior.true, starts)))
 
 
 EXTENSIONS = {emcee_sampler.EmceeSampler: _Emcee, multinest_sampler.MultinestSampler: _Multinest}

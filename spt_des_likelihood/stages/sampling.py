@@ -10,6 +10,7 @@ from typing import Any
 from cosmosis.runtime import process_pool
 from cosmosis.samplers import Sampler
 
+from spt_des_likelihood.analysis.chain_files import RANKS
 from spt_des_likelihood.analysis.header import RECORD_SECTION
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.stages import known_runs, processes
@@ -17,7 +18,7 @@ from spt_des_likelihood.stages.chain_claim import ChainClaim, chain_base, set_op
 from spt_des_likelihood.stages.failures import stopping_all_ranks, stopping_on_full_disk
 from spt_des_likelihood.stages.fingerprint import fingerprint
 from spt_des_likelihood.stages.interception import extend
-from spt_des_likelihood.stages.sampler_options import guided_options, stretch_walkers
+from spt_des_likelihood.stages.sampler_options import GuidedOptions, guided_options, stretch_walkers
 from spt_des_likelihood.stages.samplers import EXTENSIONS
 
 
@@ -32,17 +33,35 @@ class Run:
         self._pool_class = type(pool)
         #: Of the sampler whose turn it is, if it writes a chain's file.
         self.claim: ChainClaim | None = None
-        processes.prepare_ranks()
+        processes.join_ranks_of(pool)
         for name in samplers:
             known_runs.check_sampler(pipeline, ini, name, pool)
-        guided = self._settle_options()
+        #: The options of each sampler that takes guided steps.
+        self.guided = self._settle_options()
         filename = ini.get("output", "filename", fallback="") if writes_files else ""
         for place, kind in enumerate(self._kinds):
             if filename and kind.needs_output:
-                self._check_chain(place, filename, is_guided=kind.name in guided)
+                self._check_chain(place, filename, is_guided=kind.name in self.guided)
+        for place in range(len(samplers)):
+            processes.on_first_rank(functools.partial(self._check_source, place))
 
-    def _settle_options(self) -> list[str]:
-        """Put our defaults in the ini, and so in the header. Returns the samplers that take guided steps."""
+    def _check_source(self, place: int) -> None:
+        """Of a sampler's points. If an earlier sampler is to write it, it is checked only in its turn."""
+        name = self._samplers[place]
+        if not (source := known_runs.input_of(self._ini, name)):
+            return
+        writers = [
+            other for other, (claim, _) in self._claims.items() if claim.path.resolve() == source.resolve()
+        ]
+        if not writers:
+            known_runs.check_input(self._pipeline, self._ini, name)
+        elif writers[0] >= place and not self._claims[writers[0]][1]:
+            raise InputError(
+                f"[{name}] takes its points from {source}, which this run would replace; copy it first"
+            )
+
+    def _settle_options(self) -> dict[str, GuidedOptions]:
+        """Put our defaults in the ini, and so in the header."""
         ini, pipeline = self._ini, self._pipeline
         guided = {name: options for name in self._samplers if (options := guided_options(ini, name))}
         if "emcee" in guided:
@@ -53,7 +72,7 @@ class Run:
             raise InputError(
                 "no parameter is varied, so there is nothing to sample; use runtime.sampler=test"
             )
-        return list(guided)
+        return guided
 
     def _check_chain(self, place: int, filename: str, *, is_guided: bool) -> None:
         ini, kind = self._ini, self._kinds[place]
@@ -73,7 +92,10 @@ class Run:
 
     def _record(self, place: int) -> dict[str, str]:
         weighting = known_runs.weighting_for(self._ini, self._samplers[place])
-        return self._fingerprint | ({} if weighting == "density" else {"weighting": weighting})
+        record = self._fingerprint | ({} if weighting == "density" else {"weighting": weighting})
+        if (world := processes.communicator()) and self._kinds[place].parallel_output:
+            record[RANKS] = str(world.size)
+        return record
 
     @functools.cached_property
     def _fingerprint(self) -> dict[str, str]:
@@ -83,11 +105,11 @@ class Run:
         """Make ready for one sampler, and return its output. Only the first rank need have one."""
         ini, pipeline, kind = self._ini, self._pipeline, self._kinds[place]
         self.end_turn()
-        processes.on_first_rank(lambda: known_runs.check_input(pipeline, ini, kind.name))
+        of_input = processes.on_first_rank(lambda: known_runs.check_input(pipeline, ini, kind.name))
         pipeline.weighting = known_runs.weighting_for(ini, kind.name)
         if kind.needs_output:
             ini.remove_section(RECORD_SECTION)
-            set_options(ini, RECORD_SECTION, **self._record(place))
+            set_options(ini, RECORD_SECTION, **self._record(place), **of_input)
         self.claim, resumed = self._claims.pop(place, (None, False))
         if claim := self.claim:
             processes.on_first_rank(lambda: claim.prepare(resumed=resumed))

@@ -17,7 +17,7 @@ from spt_des_likelihood.stages import interception
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.failures import as_set_up_error
-from spt_des_likelihood.stages.ini_checks import check_placement
+from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used
 from spt_des_likelihood.stages.pipeline import GuardedPipeline
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
@@ -103,6 +103,7 @@ class Stage(ABC):
                 check_placement(pipeline.options, StageSettings.model_fields)
                 GuardedPipeline.adopt(pipeline)
                 pipeline.analysis = Analysis(pipeline, settings.dataset, common)
+                check_priors_are_used(pipeline)
                 _resume_by_default(pipeline.options)
                 interception.watch(pipeline)
             analysis = pipeline.analysis
