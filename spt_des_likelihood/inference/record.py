@@ -32,7 +32,7 @@ class Record:
     evidence: Evidence | None = None  #: of the chain as it stands
 
     def save(self, path: Path) -> None:
-        """Without the fields that follow from the rows, as under blinding they would give true values away."""
+        """Without the fields that follow from the rows, as under blinding they hold true values."""
         arrays: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
         arrays["evidence"] = self.evidence or ()
         for table in _TABLES:

@@ -41,7 +41,7 @@ def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
 
 
 def _sampler_options(ini: Any, sampler: str, *, is_alone: bool) -> dict[str, str]:
-    """Those that decide its chain. Among several samplers, one's input may be another's chain, yet to come."""
+    """Those that decide its chain. Among several samplers, one's input may be yet to come."""
     given = dict(ini.items(sampler, defaults=False)) if ini.has_section(sampler) else {}
     # Stretch moves forget where they began, but the starts of a guided run decide which peaks it finds.
     kept = ("start_points",) if given.get("moves") == "guided" else ()

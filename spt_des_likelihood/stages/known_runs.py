@@ -70,8 +70,8 @@ def check_input(pipeline: Any, ini: Any, sampler: str) -> dict[str, str]:
     varied = {str(each).lower() for each in pipeline.varied_params}
     if differing := varied ^ set(header.columns[: header.varied]):
         raise InputError(
-            f"'{min(differing)}' is varied in only one of {path} and this run, which no weights can make up for; "
-            "run a chain of its own"
+            f"'{min(differing)}' is varied in only one of {path} and this run, which no weights "
+            "can make up for; run a chain of its own"
         )
     is_samples = header.metadata.get("sampler") in SAMPLERS
     return {INPUT_LAYOUT: json.dumps(layout_of(header.path))} if is_samples else {}
