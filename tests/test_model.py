@@ -14,7 +14,7 @@ from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.calibration import read_calibration
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.likelihood.curves import ln_shear_likelihood
 from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model.des_shear import DesShearModel, miscentered_halo, surface_densities

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from spt_des_likelihood.calibration.shear_sums import Profiles
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.model.source_bins import fiducial_efficiency, inverse_or_zero
 from spt_des_likelihood.numerics.arrays import Floats
 

@@ -13,7 +13,7 @@ from spt_des_likelihood.cosmology.background import (
     HUBBLE_DISTANCE,
     background,
 )
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.model.source_bins import fiducial_efficiency
 from spt_des_likelihood.numerics.arrays import Floats
 

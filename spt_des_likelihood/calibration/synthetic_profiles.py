@@ -12,7 +12,7 @@ from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
 from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.profiles import ShearProfiles
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.model.mass_maps import observed_shear
 from spt_des_likelihood.model.miscentering import offset_widths

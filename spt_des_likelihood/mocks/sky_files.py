@@ -11,7 +11,7 @@ import yaml
 from tqdm import tqdm
 
 from spt_des_likelihood.dataset.documents import validated
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.dataset.table_files import write_table
 from spt_des_likelihood.mocks.draw import Mock
 from spt_des_likelihood.mocks.sky import Sky, SkyOptions

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.mocks.shear import SHAPE_NOISE
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers
 

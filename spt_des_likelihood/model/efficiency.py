@@ -7,7 +7,7 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, HUBBLE_DISTANCE, Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID
 from spt_des_likelihood.dataset.pointed import SourceSample
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.numerics.arrays import Floats
 
 #: 4 pi G / c^2 in Mpc / Msun.

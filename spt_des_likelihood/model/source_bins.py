@@ -6,7 +6,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY
-from spt_des_likelihood.dataset.survey import SourceRedshifts
+from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.model.efficiency import LensingEfficiency
 from spt_des_likelihood.numerics.arrays import Floats, Mask
 

@@ -2,15 +2,17 @@
 
 import difflib
 import io
+import os
 from collections.abc import Collection
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, NoReturn
 
 from cosmosis.runtime import Inifile, Parameter
 
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.errors import InputError, suggestion
 from spt_des_likelihood.likelihood.parameters import known_parameters
+from spt_des_likelihood.stages.ini_files import prior_sources
 
 #: The keys of [pipeline] that may be left out, so that a misspelt one goes unnoticed.
 _OPTIONAL_PIPELINE_KEYS = ("priors", "likelihoods", "extra_output", "fast_slow")
@@ -51,24 +53,24 @@ def check_priors_are_used(pipeline: Any) -> None:
     with redirect_stdout(io.StringIO()):
         priors = ["--".join(name) for each in pipeline.priors_files for name, _ in Inifile(each)]
         in_file = Parameter.load_parameters(Inifile(pipeline.values_file or None))
-    source = pipeline.options.get("pipeline", "priors", fallback="the priors")
+    files = pipeline.options.get("pipeline", "priors", fallback="").split()
+
+    def refuse(name: str, cause: str) -> NoReturn:
+        source = prior_sources(list(filter(os.path.isfile, files))).get(name.lower(), "the priors")
+        raise InputError(f"{source}: a prior on '{name}', which {cause}")
+
     ours = known_parameters(analysis.dataset.survey).keys() - {COSMOLOGY}
     bare = [name.lower() for name, each in declared.items() if each.is_varied() and name not in priors]
     for name in priors:
         # Other probes' files often hold priors for more parameters than one run has.
         is_stray = not analysis.shared or name.partition("--")[0].lower() in ours
         if name not in declared and (is_stray or _is_slip(name, bare)):
-            raise InputError(
-                f"{source}: a prior on '{name}', which the values lack; {suggestion(name, declared)}"
-            )
+            refuse(name, f"the values lack; {suggestion(name, declared)}")
     # To fix one on the command line is deliberate, and so is to fix them all.
     if any(each.is_varied() for each in in_file):
         for name in map(str, filter(Parameter.is_fixed, in_file)):
             if name in priors and declared[name].is_fixed():
-                raise InputError(
-                    f"{source}: a prior on '{name}', which {analysis.values_file} fixes; "
-                    "give it a range there, or remove the prior"
-                )
+                refuse(name, f"{analysis.values_file} fixes; give it a range there, or remove the prior")
 
 
 def _is_slip(name: str, bare: list[str]) -> bool:

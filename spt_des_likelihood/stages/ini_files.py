@@ -36,6 +36,14 @@ def priors_in(paths: list[str]) -> list[Any]:
     return [_priors_of(path, sources) for path in paths]
 
 
+def prior_sources(paths: list[str]) -> dict[str, str]:
+    """The file that holds each prior, by section--name in lower case."""
+    sources: dict[str, str] = {}
+    for path in paths:
+        _priors_of(path, sources)
+    return sources
+
+
 def _priors_of(path: str, sources: dict[str, str]) -> Any:
     """`sources` has the file of each prior so far, and gains those of this one."""
     lines, section = list(_lines(path)), ""
