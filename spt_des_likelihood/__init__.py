@@ -5,17 +5,17 @@ from typing import Any
 
 # Imported on first use, so that the command line and single stages start quickly.
 _MODULES = {
-    "AverageProfileLikelihood": "likelihood.average_profiles.full",
+    "AverageProfileLikelihood": "likelihood.stacked.full",
     "ClusterLikelihood": "likelihood.full",
     "Dataset": "dataset.catalogue",
     "Evaluation": "likelihood.full",
     "ImpossiblePoint": "errors",
     "InputError": "errors",
     "Mock": "mocks.draw",
-    "calibrate_contamination": "calibration.contamination",
-    "calibrate_mass_bias": "calibration.mass_bias",
-    "calibrate_miscentering": "calibration.miscentering",
-    "calibrate_shear": "calibration.shear",
+    "calibrate_contamination": "calibration.contamination.fitting",
+    "calibrate_mass_bias": "calibration.mass_bias.budget",
+    "calibrate_miscentering": "calibration.miscentering.fitting",
+    "calibrate_shear": "calibration.shear.measurement",
     "draw_mock": "mocks.draw",
     "read_dataset": "dataset.folder",
     "read_survey": "dataset.folder",

@@ -11,12 +11,12 @@ from conftest import changed, cosmosis, spt_des
 from scipy.integrate import cumulative_trapezoid
 
 from spt_des_likelihood import InputError, draw_mock, read_survey
-from spt_des_likelihood.analysis.model_profile import miscentered
+from spt_des_likelihood.calibration.model_profile.averaging import miscentered
 from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.halo_profiles import HaloProfile
 from spt_des_likelihood.dataset.profile_table import read_profile_table
-from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood
-from spt_des_likelihood.model.matter_profile import scaled_nfw
+from spt_des_likelihood.lensing.wide.matter_profile import scaled_nfw
+from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
 from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.validation.recipe import recalibrated
 

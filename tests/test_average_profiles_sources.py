@@ -10,8 +10,8 @@ from conftest import spt_des
 
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_dataset, read_survey
 from spt_des_likelihood.cosmology.background import fiducial_radius
-from spt_des_likelihood.model.des_shear import DesShearModel
-from spt_des_likelihood.model.nfw import exact_shapes
+from spt_des_likelihood.lensing.nfw import exact_shapes
+from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
 from spt_des_likelihood.validation.recipe import Recipe
 from spt_des_likelihood.validation.trial import run_trial
 
@@ -112,7 +112,7 @@ def test_sources_in_bins_in_front_of_their_cluster_are_left_out(mock, folder):
 
 def test_each_source_bin_has_the_contamination_of_its_own_column(mock):
     dataset = mock.dataset
-    model = DesShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles)
+    model = WideShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles)
     row = np.flatnonzero(dataset.des_profiles.weight[:, 1])[0]
     cluster = dataset.des_profiles.cluster[row]
     redshift, richness = dataset.clusters.redshift[[cluster]], dataset.clusters.richness[cluster] / 60

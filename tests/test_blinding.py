@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 from scipy.stats import qmc
 
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_values
-from spt_des_likelihood.analysis.chains import read_chain
-from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.blinding.keys import Key
+from spt_des_likelihood.blinding.offsets import Blinding, by_name, name_of
+from spt_des_likelihood.chains.chain import read_chain
+from spt_des_likelihood.chains.header import read_header
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV
-from spt_des_likelihood.dataset.keys import Key
-from spt_des_likelihood.likelihood.blinding import Blinding, by_name, name_of
 from spt_des_likelihood.stages.posterior import build_pipeline
 
 OMEGA_M, SIGMA_8 = (("cosmological_parameters", name) for name in ("omega_m", "sigma_8"))

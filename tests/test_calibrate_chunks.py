@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from spt_des_likelihood import InputError
-from spt_des_likelihood.dataset.chunks import count_rows, read_chunks
+from spt_des_likelihood.dataset.tables.chunks import count_rows, read_chunks
 
 COLUMNS = {"RA": np.linspace(0, 6, 25), "bin": np.arange(25), "name": np.array([f"c{n}" for n in range(25)])}
 

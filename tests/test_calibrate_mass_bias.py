@@ -12,15 +12,19 @@ from conftest import spt_des
 from scipy import optimize
 
 from spt_des_likelihood import InputError, calibrate_mass_bias, read_survey, write_synthetic_halos
-from spt_des_likelihood.calibration.lensing_masses import MassFitter, Moments, fit_relation
-from spt_des_likelihood.calibration.maps import MapFile
-from spt_des_likelihood.calibration.structure_noise import MULTIPOLES, ring_covariance
+from spt_des_likelihood.calibration.mass_bias.lensing_masses import (
+    LensingMassMoments,
+    MassFitter,
+    fit_relation,
+)
+from spt_des_likelihood.calibration.mass_bias.maps import MapFile
+from spt_des_likelihood.calibration.mass_bias.structure_noise import MULTIPOLES, ring_covariance
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
-from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.dataset.tables.files import write_table
+from spt_des_likelihood.lensing.mass_maps import MassMap
+from spt_des_likelihood.lensing.nfw import exact_shapes, nfw_scales
+from spt_des_likelihood.lensing.wide.source_bins import source_efficiency
 from spt_des_likelihood.mocks.triaxial import PIXELS, HaloShapes, draw_mass_map
-from spt_des_likelihood.model.mass_maps import MassMap
-from spt_des_likelihood.model.nfw import exact_shapes, nfw_scales
-from spt_des_likelihood.model.source_bins import source_efficiency
 
 ZEROS = {2: 0, 3: 0, 4: 0}
 NONE = dict.fromkeys(("miscentering", "contamination", "large_scale_structure"), False)
@@ -129,7 +133,7 @@ def test_the_relation_s_fit_recovers_its_inputs():
     width = np.exp((np.array([-3, -2])[snapshot] - 0.4 * ln_mass) / 2)
     ratio = generator.normal(np.array([-0.04, 0.1])[snapshot] + 0.03 * ln_mass, 0.8 * width)
     mean, ln_variance = fit_relation(
-        Moments(np.ones(count), ratio, (0.6 * width) ** 2), snapshot, ln_mass, np.ones(count)
+        LensingMassMoments(np.ones(count), ratio, (0.6 * width) ** 2), snapshot, ln_mass, np.ones(count)
     )
     assert mean == pytest.approx([-0.04, 0.1, 0.03], abs=0.006)
     assert ln_variance == pytest.approx([-3, -2, -0.4], abs=0.03)

@@ -8,12 +8,12 @@ import pytest
 from conftest import spt_des
 
 from spt_des_likelihood import InputError, calibrate_miscentering, draw_mock, read_dataset
-from spt_des_likelihood.calibration.offset_posterior import goodness_of_fit
-from spt_des_likelihood.calibration.offsets import Component, pair_density, triangle_density
+from spt_des_likelihood.calibration.miscentering.offset_posterior import goodness_of_fit
+from spt_des_likelihood.calibration.miscentering.offsets import Component, pair_density, triangle_density
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.calibration import Miscentering
-from spt_des_likelihood.dataset.table_files import write_table
-from spt_des_likelihood.model.miscentering import draw_offsets
+from spt_des_likelihood.dataset.tables.files import write_table
+from spt_des_likelihood.lensing.wide.miscentering import draw_offsets
 
 TRUTH = {
     "sz": Miscentering(rho=0.9, sigma_0=0.02, sigma_1=0.25, kappa=1.2),

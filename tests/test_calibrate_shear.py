@@ -10,12 +10,12 @@ from scipy import stats
 from spt_des_likelihood import InputError, calibrate_shear, read_dataset, read_survey
 from spt_des_likelihood.calibration import pairs
 from spt_des_likelihood.calibration.inputs import read_input
-from spt_des_likelihood.calibration.shear_checks import EfficiencyRatios
+from spt_des_likelihood.calibration.shear.null_tests import EfficiencyRatios
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
 from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts
-from spt_des_likelihood.dataset.table_files import tables_in, write_table
-from spt_des_likelihood.model.source_bins import rescale_factors
+from spt_des_likelihood.dataset.tables.files import tables_in, write_table
+from spt_des_likelihood.lensing.wide.source_bins import rescale_factors
 
 #: Across RA = 0, about both poles, and elsewhere. The last two are masked, and outside the catalogue.
 CENTRES = np.array([(0.01, -30), (359.98, 10), (123, -89.97), (40, 90), (200, -55), (210, -55), (100, 5)])

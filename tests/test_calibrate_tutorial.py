@@ -11,13 +11,13 @@ import yaml
 from conftest import ROOT, spt_des
 
 from spt_des_likelihood import InputError, calibrate_contamination, read_dataset, read_survey, read_values
-from spt_des_likelihood.calibration.decomposition import regularisation
-from spt_des_likelihood.calibration.systematics import contamination_samples
+from spt_des_likelihood.calibration.contamination.decomposition import regularisation
+from spt_des_likelihood.calibration.mass_bias.systematics import contamination_samples
 from spt_des_likelihood.dataset.calibration import Contamination
-from spt_des_likelihood.dataset.table_files import read_table
+from spt_des_likelihood.dataset.tables.files import read_table
+from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.mocks.sky import CENTRES, MEMBER_REDSHIFTS
 from spt_des_likelihood.mocks.sky_galaxies import MEAN_RESPONSE, SELECTION_RESPONSE
-from spt_des_likelihood.model.contamination import member_fraction
 
 
 @pytest.fixture(scope="module")

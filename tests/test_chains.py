@@ -7,8 +7,8 @@ import pytest
 from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
 from known_posterior import LN_EVIDENCE, SETTINGS, check_unblinded, options, run, set_up
 
-from spt_des_likelihood.analysis.chains import read_chain
-from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.chains.chain import read_chain
+from spt_des_likelihood.chains.header import read_header
 
 
 @pytest.fixture(autouse=True)

@@ -6,16 +6,16 @@ from colossus.cosmology import cosmology as colossus_cosmology
 from colossus.lss import mass_function
 from conftest import spt_des
 
-from spt_des_likelihood.cosmology import design, training
 from spt_des_likelihood.cosmology.background import background
-from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
-from spt_des_likelihood.cosmology.emulator import RADIUS_GRID, Emulator
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
+from spt_des_likelihood.cosmology.power import design, training
+from spt_des_likelihood.cosmology.power.boltzmann import camb_mass_variance
+from spt_des_likelihood.cosmology.power.emulator import RADIUS_GRID, Emulator
+from spt_des_likelihood.cosmology.power.variance import MassVariance, ln_lagrangian_radii, top_hat_ln_sigma
 from spt_des_likelihood.cosmology.solver import CosmologySolver
-from spt_des_likelihood.cosmology.variance import MassVariance, ln_lagrangian_radii, top_hat_ln_sigma
 
 PLAIN = Cosmology(omega_m=0.3, h0=0.7, ombh2=0.0224, n_s=0.965, mnu=0.0)
 

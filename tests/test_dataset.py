@@ -10,7 +10,8 @@ from astropy.table import Table
 from conftest import spt_des
 
 from spt_des_likelihood import ClusterLikelihood, InputError, read_dataset, read_values
-from spt_des_likelihood.dataset import documents, table_files
+from spt_des_likelihood.dataset import documents
+from spt_des_likelihood.dataset.tables import files as table_files
 
 TABLES = ["fields", "richness_cuts", "clusters", "des_profiles", "des_source_redshifts"]
 TABLES += ["hst_lenses", "hst_profiles", "hst_source_redshifts"]

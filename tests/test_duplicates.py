@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from spt_des_likelihood import InputError
-from spt_des_likelihood.dataset import duplicates
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables import duplicates
+from spt_des_likelihood.dataset.tables.table import Table
 
 COUNT = 40_000
 

@@ -17,7 +17,7 @@ from cosmosis.samplers import Sampler
 from known_posterior import MEAN, NAMES, RUN, check_unblinded, options, run, set_up
 
 from spt_des_likelihood import InputError
-from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.chains.header import read_header
 from spt_des_likelihood.stages.posterior import build_pipeline, keyed
 
 CHAIN = Path("output/demo.txt")

@@ -15,11 +15,11 @@ from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.calibration import read_calibration
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
-from spt_des_likelihood.likelihood.curves import ln_shear_likelihood
-from spt_des_likelihood.likelihood.shear import ShearLikelihood
-from spt_des_likelihood.model.des_shear import DesShearModel, miscentered_halo, surface_densities
-from spt_des_likelihood.model.efficiency import LensingEfficiency
-from spt_des_likelihood.model.nfw import Radius
+from spt_des_likelihood.lensing.curves import ln_shear_likelihood
+from spt_des_likelihood.lensing.efficiency import LensingEfficiency
+from spt_des_likelihood.lensing.nfw import Radius
+from spt_des_likelihood.lensing.wide.wide_curves import WideCurves
+from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel, miscentered_halo, surface_densities
 from spt_des_likelihood.model.richness import NOISE_MODELS, noise_data
 
 
@@ -51,10 +51,10 @@ def test_shear_profiles_match_the_twin(small_mock, truth, h0):
     values, dataset = (changed(truth, cosmological_parameters={"h0": h0, "w": -1.6}), small_mock.dataset)
     geometry = background(cosmology_from(values["cosmological_parameters"]))
     model, twin = (
-        DesShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles),
+        WideShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles),
         BruteForce(dataset, values),
     )
-    curves = ShearLikelihood(dataset)(geometry)
+    curves = WideCurves(dataset)(geometry)
     for mass in (1e14, 2e15):
         ln_mass = np.full(len(model.lenses), np.log(mass / PIVOT_MASS))
         predicted = model.predict(geometry, ln_mass)[0]
@@ -72,8 +72,8 @@ def test_shear_profiles_match_the_twin(small_mock, truth, h0):
 
 def test_masses_with_a_convergence_of_one_are_ruled_out(small_mock):
     dataset, geometry = small_mock.dataset, background(FIDUCIAL)
-    model = DesShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles)
-    curves = ShearLikelihood(dataset)(geometry)
+    model = WideShearModel(dataset.survey.des_lensing, dataset.clusters, dataset.des_profiles)
+    curves = WideCurves(dataset)(geometry)
     ln_mass = np.full(len(model.lenses), 6.0)
     strong = np.unique(model.lens_of_annulus[model.predict(geometry, ln_mass)[1] >= 1])
     assert len(strong)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import log_ndtr, roots_legendre
 
 from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, SCRATCH_ROWS, gauss_rule
-from spt_des_likelihood.numerics.jit import kernel
-from spt_des_likelihood.numerics.lanes import WIDTH, as_lanes, empty_lanes
 from spt_des_likelihood.numerics.normal import ln_normal_cdf
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
+from spt_des_likelihood.numerics.simd.jit import kernel
+from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, empty_lanes
 
 
 @kernel

@@ -9,8 +9,8 @@ from conftest import ROOT, changed
 from test_blinding import make_key, mark_blind
 
 from spt_des_likelihood import ClusterLikelihood, read_values
-from spt_des_likelihood.stages import processes
 from spt_des_likelihood.stages.posterior import build_pipeline
+from spt_des_likelihood.stages.runs import processes
 
 INI = Path("ini/examples/with_other_probes.ini")
 MODULES = "camb mass_function abundance lensing mass_calibration"

@@ -15,12 +15,12 @@ from getdist import MCSamples
 from scipy.stats import kstest
 
 from spt_des_likelihood import ClusterLikelihood, draw_mock
-from spt_des_likelihood.analysis.chains import read_chain
-from spt_des_likelihood.analysis.masses import MassPosteriors, converted
-from spt_des_likelihood.analysis.sample_variance import cylinder_rms
+from spt_des_likelihood.chains.chain import read_chain
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
-from spt_des_likelihood.dataset.table_files import read_table
+from spt_des_likelihood.dataset.tables.files import read_table
 from spt_des_likelihood.report import checks, stacks
+from spt_des_likelihood.report.masses import MassPosteriors, converted
+from spt_des_likelihood.report.sample_variance import cylinder_rms
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
 
-from spt_des_likelihood.analysis.chains import read_chain
-from spt_des_likelihood.analysis.header import read_header
+from spt_des_likelihood.chains.chain import read_chain
+from spt_des_likelihood.chains.header import read_header
 
 FIXED = [
     "-v",

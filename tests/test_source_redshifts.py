@@ -8,7 +8,7 @@ from astropy.table import Table
 
 from spt_des_likelihood import InputError, read_dataset, read_survey
 from spt_des_likelihood.dataset.folder import write_dataset
-from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.dataset.tables.files import write_table
 
 EVEN, UNEVEN = np.arange(0, 4.01, 0.05), np.geomspace(0.01, 4, 300)
 #: Of `density`.

@@ -12,7 +12,7 @@ from cosmosis.runtime.config import CosmosisConfigurationError
 from scipy.integrate import simpson
 
 from spt_des_likelihood import ClusterLikelihood, read_values
-from spt_des_likelihood.analysis.chains import read_chain
+from spt_des_likelihood.chains.chain import read_chain
 
 INIS = ["quick", "mock", "lcdm", "wcdm", "mass_calibration"]
 

@@ -16,10 +16,10 @@ from conftest import ROOT, spt_des
 from spt_des_likelihood import InputError, draw_mock, read_dataset, read_survey
 from spt_des_likelihood.calibration.inputs import read_input
 from spt_des_likelihood.calibration.step import CalibrationStep
-from spt_des_likelihood.dataset.chunks import read_chunks
 from spt_des_likelihood.dataset.digests import data_digest
-from spt_des_likelihood.dataset.table_files import read_table, write_table
-from spt_des_likelihood.dataset.units import MASS, conversion_factor
+from spt_des_likelihood.dataset.tables.chunks import read_chunks
+from spt_des_likelihood.dataset.tables.files import read_table, write_table
+from spt_des_likelihood.dataset.tables.units import MASS, conversion_factor
 
 CLUSTERS = {"name": ["a", "b", "c"], "field": ["all"] * 3, "redshift": [0.3, 0.4, 0.5], "xi": [6.0, 7.0, 8.0]}
 PUBLIC = {

@@ -9,7 +9,7 @@ from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_text, read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, DesLensingManifest, Manifest
 from spt_des_likelihood.dataset.survey import LensingSurvey
-from spt_des_likelihood.dataset.table_files import tables_in
+from spt_des_likelihood.dataset.tables.files import tables_in
 from spt_des_likelihood.errors import InputError
 
 Location = str | PathLike[str]

@@ -9,7 +9,7 @@ from astropy.coordinates import angular_separation
 from scipy.spatial import KDTree
 
 from spt_des_likelihood.calibration.lenses import fiducial_distance
-from spt_des_likelihood.model.source_bins import Annuli
+from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.numerics.sphere import Positions
 
@@ -49,7 +49,7 @@ class SourceIndex:
 class Apertures:
     """All the lenses' annuli, numbered in one run."""
 
-    def __init__(self, centres: Positions, redshift: Floats, annuli: Annuli) -> None:
+    def __init__(self, centres: Positions, redshift: Floats, annuli: AnnulusEdges) -> None:
         self.centres, self._annuli = centres, annuli
         self.distance = fiducial_distance(redshift)
         self._outer = annuli.outer_radius(redshift)

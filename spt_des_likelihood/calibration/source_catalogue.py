@@ -10,11 +10,12 @@ from pydantic import Field, model_validator
 from tqdm import tqdm
 
 from spt_des_likelihood.calibration.inputs import Location
-from spt_des_likelihood.dataset.adaptation import cut_notes, require_known_columns
-from spt_des_likelihood.dataset.chunks import count_rows, read_chunks
 from spt_des_likelihood.dataset.documents import AnyCase, Schema, read_yaml, validated
-from spt_des_likelihood.dataset.duplicates import Keyed, sky_keys, without_duplicates
-from spt_des_likelihood.dataset.layouts import (
+from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts
+from spt_des_likelihood.dataset.sources import MAX_ELLIPTICITY
+from spt_des_likelihood.dataset.tables.adaptation import cut_notes, require_known_columns
+from spt_des_likelihood.dataset.tables.chunks import count_rows, read_chunks
+from spt_des_likelihood.dataset.tables.descriptions import (
     OneOrMore,
     RedshiftEntry,
     TableEntry,
@@ -22,10 +23,9 @@ from spt_des_likelihood.dataset.layouts import (
     redshift_file,
     table_file,
 )
-from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts
-from spt_des_likelihood.dataset.sources import MAX_ELLIPTICITY
-from spt_des_likelihood.dataset.table import Table, is_sentinel
-from spt_des_likelihood.dataset.table_files import RecordedTables, tables_in
+from spt_des_likelihood.dataset.tables.duplicates import Keyed, sky_keys, without_duplicates
+from spt_des_likelihood.dataset.tables.files import RecordedTables, tables_in
+from spt_des_likelihood.dataset.tables.table import Table, is_sentinel
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers, Mask
 from spt_des_likelihood.numerics.sphere import Positions
@@ -80,7 +80,7 @@ class Description(Schema):
         return self
 
 
-class Sources(NamedTuple):
+class SourceChunk(NamedTuple):
     """Columns that were not asked for are empty."""
 
     positions: Positions
@@ -116,7 +116,7 @@ class SourceCatalogue:
         self._weightless = 0
         self._extent = np.array([[np.inf, -np.inf]] * 2)  # of RA and Dec, in degrees
 
-    def chunks(self, *, shapes: bool) -> Iterator[Sources]:
+    def chunks(self, *, shapes: bool) -> Iterator[SourceChunk]:
         """The sources of the bins in use, with their `shapes` or else their photo-z estimates."""
         names = self.description.columns
         bins = [names.bin, *self._in_our_frame(names.sheared_bins) * shapes]
@@ -128,7 +128,7 @@ class SourceCatalogue:
             require_known_columns(path, layout, [*columns, names.e_1, names.e_2, names.photo_z])
         total = sum(count_rows(path, columns, layout) for path, layout in files)
 
-        def read() -> Iterator[tuple[Sources, Keyed]]:
+        def read() -> Iterator[tuple[SourceChunk, Keyed]]:
             with tqdm(
                 total=total, desc="sources", unit="", unit_scale=True, disable=None, leave=False
             ) as progress:
@@ -148,7 +148,7 @@ class SourceCatalogue:
 
     def _checked(
         self, table: Table, bins: list[str], weights: list[str], shapes: bool
-    ) -> tuple[Sources, Keyed]:
+    ) -> tuple[SourceChunk, Keyed]:
         described, names = self.description, self.description.columns
         number = np.array([_bin_numbers(table, name, described.first_bin) for name in bins])
         place = np.full(number.shape, -1)
@@ -201,7 +201,7 @@ class SourceCatalogue:
             )
         else:
             photo_z = column(names.photo_z, -1, 20)
-        sources = Sources(
+        sources = SourceChunk(
             Positions(np.radians(ra), np.radians(dec)),
             np.where(weight > 0, place, -1),
             weight,

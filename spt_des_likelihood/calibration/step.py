@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import yaml
 
 from spt_des_likelihood.calibration.inputs import RECORDS, Location, StepInput, read_input
-from spt_des_likelihood.dataset.hdf5 import copy_file
 from spt_des_likelihood.dataset.manifest import FILE_NAME
-from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.dataset.tables.files import write_table
+from spt_des_likelihood.dataset.tables.hdf5 import copy_file
 from spt_des_likelihood.outputs import new_folder
 
 if TYPE_CHECKING:

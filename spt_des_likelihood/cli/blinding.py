@@ -11,7 +11,7 @@ from spt_des_likelihood.cli.options import PATH
 @click.argument("file", type=PATH)
 def keygen(file: Path) -> None:
     """Make a secret blinding key in the new FILE."""
-    from spt_des_likelihood.dataset.keys import write_key
+    from spt_des_likelihood.blinding.keys import write_key
 
     write_key(file)
     click.echo(f"Wrote {file}. Keep a copy: without it, no chain that it blinds can be unblinded.")
@@ -26,7 +26,7 @@ def unblind(chain: Path, destination: Path | None, key: Path) -> None:
 
     The two chains side by side show the offsets, and so unblind every chain that shares them.
     """
-    from spt_des_likelihood.analysis.unblinding import write_unblinded
+    from spt_des_likelihood.chains.unblinding import write_unblinded
 
     destination = destination or chain.with_stem(f"{chain.stem}_unblinded")
     for path in write_unblinded(chain, key, destination):

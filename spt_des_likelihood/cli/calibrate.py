@@ -67,7 +67,7 @@ def _run(
 @click.option("--shape-noise", type=float, help="Give each annulus this error over the root of its sources.")
 def shear(**options: Any) -> None:
     """Shear profiles, from the source catalogue that the YAML file CATALOGUE describes."""
-    from spt_des_likelihood.calibration.shear import calibrate_shear
+    from spt_des_likelihood.calibration.shear.measurement import calibrate_shear
 
     _run(calibrate_shear, **options)
 
@@ -87,7 +87,7 @@ def shear(**options: Any) -> None:
 @_seed
 def miscentering(**options: Any) -> None:
     """The miscentering distributions, from the offsets between SZ and optical centres."""
-    from spt_des_likelihood.calibration.miscentering import calibrate_miscentering
+    from spt_des_likelihood.calibration.miscentering.fitting import calibrate_miscentering
 
     _run(calibrate_miscentering, **options)
 
@@ -102,7 +102,7 @@ def miscentering(**options: Any) -> None:
 @_seed
 def contamination(**options: Any) -> None:
     """The cluster members among the sources, from the photo-z estimates in CATALOGUE."""
-    from spt_des_likelihood.calibration.contamination import calibrate_contamination
+    from spt_des_likelihood.calibration.contamination.fitting import calibrate_contamination
 
     _run(calibrate_contamination, **options)
 
@@ -118,7 +118,7 @@ def contamination(**options: Any) -> None:
 @_seed
 def mass_bias(values: Path | None, **options: Any) -> None:
     """The lensing mass against the halo mass, from an HDF5 file of MAPS and a YAML file of SYSTEMATICS."""
-    from spt_des_likelihood.calibration.mass_bias import calibrate_mass_bias
+    from spt_des_likelihood.calibration.mass_bias.budget import calibrate_mass_bias
     from spt_des_likelihood.dataset.values import read_values
 
     _run(calibrate_mass_bias, values=read_values(values) if values else None, **options)

@@ -71,7 +71,7 @@ def _save(dataset: "Dataset", destination: Path) -> None:
 @_importer("spt-des-y3")
 def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
     """The SPT x DES Y3 sample of Bocquet et al. (2024), from the folder SOURCE."""
-    from spt_des_likelihood.dataset.spt_des_y3 import import_spt_des_y3
+    from spt_des_likelihood.dataset.importers.spt_des_y3 import import_spt_des_y3
 
     _save(import_spt_des_y3(source, blind=blind), destination)
 
@@ -79,7 +79,7 @@ def spt_des_y3(source: Path, destination: Path, blind: bool) -> None:
 @_importer("spt-sz-2019")
 def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
     """The public SPT-SZ sample of Bocquet et al. (2019), from a clone of its repository in SOURCE."""
-    from spt_des_likelihood.dataset.spt_sz_2019 import import_spt_sz_2019
+    from spt_des_likelihood.dataset.importers.spt_sz_2019 import import_spt_sz_2019
 
     _save(import_spt_sz_2019(source, blind=blind), destination)
 

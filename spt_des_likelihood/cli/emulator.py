@@ -17,7 +17,7 @@ def train_emulator(destination: Path, spectra: Path, processes: int) -> None:
 
     This takes about 90 core-minutes. The package reads its own data/sigma_emulator.npz.
     """
-    from spt_des_likelihood.cosmology.training import held_out_errors, train
+    from spt_des_likelihood.cosmology.power.training import held_out_errors, train
 
     with new_file(destination) as draft:
         train(draft, spectra, processes=processes)

@@ -36,7 +36,7 @@ def fit(
 
     from spt_des_likelihood.inference import fit as fitting
     from spt_des_likelihood.stages.posterior import FitPosterior, dataset_override
-    from spt_des_likelihood.stages.sampler_options import stretch_walkers
+    from spt_des_likelihood.stages.runs.sampler_options import stretch_walkers
 
     options = dataset_override(dataset) | key_override(key)
     if forecast:

@@ -44,12 +44,12 @@ def model_profile(
     """
     import numpy as np
 
-    from spt_des_likelihood.analysis import model_profile as averaging
-    from spt_des_likelihood.analysis.self_similarity import self_similarity
+    from spt_des_likelihood.calibration.model_profile.self_similarity import self_similarity
+    from spt_des_likelihood.chains import model_profile as averaging
     from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_survey
     from spt_des_likelihood.dataset.halo_profiles import read_halo_profiles
     from spt_des_likelihood.dataset.profile_table import write_profile_table
-    from spt_des_likelihood.dataset.table_files import write_table
+    from spt_des_likelihood.dataset.tables.files import write_table
     from spt_des_likelihood.report.figures import save
     from spt_des_likelihood.report.self_similarity import self_similarity_figure
 

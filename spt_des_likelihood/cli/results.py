@@ -34,7 +34,7 @@ def report(
     replicates: int,
 ) -> None:
     """One HTML page of constraints and goodness of fit for the first of CHAINS, with the others overlaid."""
-    from spt_des_likelihood.analysis.chains import read_chain
+    from spt_des_likelihood.chains.chain import read_chain
     from spt_des_likelihood.report.page import write_report
 
     output = output or chains[0].with_name(f"{chains[0].stem}_report")
@@ -67,12 +67,12 @@ def masses(
 
     SOURCE is a chain to average over, or a values file (.ini), which needs --dataset.
     """
-    from spt_des_likelihood.analysis.chains import read_chain
-    from spt_des_likelihood.analysis.masses import MassPosteriors, mass_table, write_masses
-    from spt_des_likelihood.analysis.runs import likelihood_of, our_values
+    from spt_des_likelihood.chains.chain import read_chain
     from spt_des_likelihood.dataset.values import read_values, read_varied
     from spt_des_likelihood.likelihood.full import ClusterLikelihood
     from spt_des_likelihood.model.population import Parameters
+    from spt_des_likelihood.report.masses import MassPosteriors, mass_table, write_masses
+    from spt_des_likelihood.stages.replay import likelihood_of, our_values
 
     if destination.suffix not in _TABLE_ENDINGS:
         raise InputError(f"{destination} must end in one of {', '.join(_TABLE_ENDINGS)}")
@@ -109,9 +109,9 @@ def masses(
 @power
 def sample_variance(dataset: Path, values: Path, field: str, bin_width: float, power: str) -> None:
     """Sample variance beside shot noise, for the counts in FIELD of DATASET at the point VALUES."""
-    from spt_des_likelihood.analysis.sample_variance import count_errors
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.dataset.values import read_values
+    from spt_des_likelihood.report.sample_variance import count_errors
 
     survey, point = read_survey(dataset), read_values(values)
     names = [name.lower() for name in survey.fields.name.tolist()]

@@ -10,7 +10,7 @@ import click
 from spt_des_likelihood.cli.options import BLINDED, PATH, allow_unconverged
 
 if TYPE_CHECKING:
-    from spt_des_likelihood.analysis.chains import Chain
+    from spt_des_likelihood.chains.chain import Chain
     from spt_des_likelihood.model.population import Parameters
 
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def summary(chain: Path, truth: Path | None, allow_unconverged: bool, as_json: bool) -> None:
     """The mean and standard deviation of each parameter in CHAIN, and the evidence."""
-    from spt_des_likelihood.analysis.chains import read_chain
+    from spt_des_likelihood.chains.chain import read_chain
     from spt_des_likelihood.dataset.values import read_values
 
     result = read_chain(chain).if_converged(or_not=allow_unconverged)

@@ -10,7 +10,7 @@ from spt_des_likelihood.cosmology.grids import DISTANCE_GRID
 from spt_des_likelihood.cosmology.parameters import N_EFF, OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats, Real
-from spt_des_likelihood.numerics.jit import formula, kernel
+from spt_des_likelihood.numerics.simd.jit import formula, kernel
 
 #: c / H0 in Mpc/h.
 HUBBLE_DISTANCE = 2997.92458

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.numerics.jit import kernel
-from spt_des_likelihood.numerics.lanes import as_lanes, lane_blocks
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
+from spt_des_likelihood.numerics.simd.jit import kernel
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, in_batches
 
 MAX_CLUSTER_REDSHIFT = 3.0
 MAX_SOURCE_REDSHIFT = 10.0
@@ -32,7 +32,7 @@ class RedshiftInterpolator:
     def __init__(self, redshifts: Floats) -> None:
         self._count = len(redshifts)
         self._unit_redshifts = REDSHIFT_GRID.to_unit(np.log1p(redshifts))[
-            lane_blocks(np.arange(self._count)).ravel()
+            in_batches(np.arange(self._count)).ravel()
         ]
 
     def __call__(self, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
 from spt_des_likelihood.cosmology.other_fits import colossus_mass_function
-from spt_des_likelihood.cosmology.variance import MassVariance
+from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 

@@ -8,10 +8,10 @@ from scipy.interpolate import CubicSpline
 
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_GRID, MASSES, REDSHIFT_GRID
-from spt_des_likelihood.cosmology.variance import MassVariance
+from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.numerics.arrays import Floats, Real
-from spt_des_likelihood.numerics.jit import formula, kernel
 from spt_des_likelihood.numerics.polynomials import clip, horner
+from spt_des_likelihood.numerics.simd.jit import formula, kernel
 
 #: A, a, b and c at z = 0 against ln(overdensity relative to the mean): a not-a-knot spline, as SPT's.
 TINKER_PARAMETERS = CubicSpline(

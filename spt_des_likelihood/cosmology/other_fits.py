@@ -9,7 +9,7 @@ from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, Back
 from spt_des_likelihood.cosmology.colossus_state import in_colossus
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.mass_function import Overdensity
-from spt_des_likelihood.cosmology.variance import MassVariance
+from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spt_des_likelihood.cosmology.background import Background, background
-from spt_des_likelihood.cosmology.boltzmann import camb_mass_variance
-from spt_des_likelihood.cosmology.emulator import Emulator
 from spt_des_likelihood.cosmology.halos import HaloModel, Universe
 from spt_des_likelihood.cosmology.parameters import Cosmology, amplitudes_from, cosmology_from
-from spt_des_likelihood.cosmology.variance import MassVariance
+from spt_des_likelihood.cosmology.power.boltzmann import camb_mass_variance
+from spt_des_likelihood.cosmology.power.emulator import Emulator
+from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.errors import ImpossiblePoint
 
 

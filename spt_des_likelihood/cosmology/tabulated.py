@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.parameters import Cosmology
-from spt_des_likelihood.cosmology.variance import ln_lagrangian_radii, top_hat_ln_sigma
+from spt_des_likelihood.cosmology.power.variance import ln_lagrangian_radii, top_hat_ln_sigma
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid

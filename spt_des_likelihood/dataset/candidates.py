@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
 

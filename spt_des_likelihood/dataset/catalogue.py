@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
-from spt_des_likelihood.dataset.adaptation import cut_notes
 from spt_des_likelihood.dataset.candidates import NO_CANDIDATES, Candidates, read_candidates
-from spt_des_likelihood.dataset.layouts import TableFile, table_file
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import PointedData, read_pointed
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.source_redshifts import MIN_SHARE_BEHIND, share_behind
 from spt_des_likelihood.dataset.sources import Sources, read_sources, reduce_sources
 from spt_des_likelihood.dataset.survey import ROUNDING, LensingSurvey, Survey, assemble_survey
-from spt_des_likelihood.dataset.table import Table, TableSource
-from spt_des_likelihood.dataset.table_files import RecordedTables
+from spt_des_likelihood.dataset.tables.adaptation import cut_notes
+from spt_des_likelihood.dataset.tables.descriptions import TableFile, table_file
+from spt_des_likelihood.dataset.tables.files import RecordedTables
+from spt_des_likelihood.dataset.tables.table import Table, TableSource
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from spt_des_likelihood.dataset.catalogue import Dataset
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.table import Table
 
 
 def data_digest(dataset: Dataset) -> str:

@@ -16,8 +16,8 @@ from spt_des_likelihood.dataset.pointed import NO_LENSES, write_pointed
 from spt_des_likelihood.dataset.source_redshifts import written_entry
 from spt_des_likelihood.dataset.sources import Sources, write_sources
 from spt_des_likelihood.dataset.survey import SOURCES_FILE, Survey, assemble_survey
-from spt_des_likelihood.dataset.table import TableSource
-from spt_des_likelihood.dataset.table_files import RecordedTables, tables_in, write_table
+from spt_des_likelihood.dataset.tables.files import RecordedTables, tables_in, write_table
+from spt_des_likelihood.dataset.tables.table import TableSource
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
 

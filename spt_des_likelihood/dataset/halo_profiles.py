@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.dataset.profile_table import MAX_REDSHIFTS, read_densities
-from spt_des_likelihood.dataset.table_files import read_table
-from spt_des_likelihood.dataset.units import LENGTH, MASS, SURFACE_DENSITY
+from spt_des_likelihood.dataset.tables.files import read_table
+from spt_des_likelihood.dataset.tables.units import LENGTH, MASS, SURFACE_DENSITY
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
 

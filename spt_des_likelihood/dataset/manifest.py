@@ -13,7 +13,7 @@ from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overdensity
 from spt_des_likelihood.cosmology.other_fits import BOCQUET_DEFINITIONS
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
-from spt_des_likelihood.dataset.layouts import RedshiftEntry, TableEntry
+from spt_des_likelihood.dataset.tables.descriptions import RedshiftEntry, TableEntry
 
 FILE_NAME = "dataset.yaml"
 #: In Mpc/h in the fiducial cosmology. Lensing sources further from their cluster are left out.

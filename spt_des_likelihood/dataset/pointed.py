@@ -7,7 +7,6 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
-from spt_des_likelihood.dataset.layouts import redshift_file
 from spt_des_likelihood.dataset.manifest import ProgrammeManifest
 from spt_des_likelihood.dataset.source_redshifts import (
     MIN_SHARE_BEHIND,
@@ -16,8 +15,9 @@ from spt_des_likelihood.dataset.source_redshifts import (
     source_counts,
     written_entry,
 )
-from spt_des_likelihood.dataset.table import Table, TableSource
-from spt_des_likelihood.dataset.units import MASS
+from spt_des_likelihood.dataset.tables.descriptions import redshift_file
+from spt_des_likelihood.dataset.tables.table import Table, TableSource
+from spt_des_likelihood.dataset.tables.units import MASS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.table import Table, is_sentinel
-from spt_des_likelihood.dataset.table_files import read_table, write_table
+from spt_des_likelihood.dataset.tables.files import read_table, write_table
+from spt_des_likelihood.dataset.tables.table import Table, is_sentinel
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.numerics.arrays import Floats
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import MAX_SOURCE_REDSHIFT
-from spt_des_likelihood.dataset.layouts import RedshiftFile, TableFile, redshift_file
-from spt_des_likelihood.dataset.table import Table, TableSource, is_sentinel
+from spt_des_likelihood.dataset.tables.descriptions import RedshiftFile, TableFile, redshift_file
+from spt_des_likelihood.dataset.tables.table import Table, TableSource, is_sentinel
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
-from spt_des_likelihood.dataset.adaptation import cut_notes, require_known_columns
-from spt_des_likelihood.dataset.chunks import CHUNK_ROWS, count_rows, read_chunks
-from spt_des_likelihood.dataset.duplicates import Keyed, pair_keys, without_duplicates
-from spt_des_likelihood.dataset.layouts import Layout
 from spt_des_likelihood.dataset.manifest import MAX_SOURCE_RADIUS
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY, ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.adaptation import cut_notes, require_known_columns
+from spt_des_likelihood.dataset.tables.chunks import CHUNK_ROWS, count_rows, read_chunks
+from spt_des_likelihood.dataset.tables.descriptions import TableLayout
+from spt_des_likelihood.dataset.tables.duplicates import Keyed, pair_keys, without_duplicates
+from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
@@ -67,7 +67,7 @@ class Reduction(NamedTuple):
 
 
 def read_sources(
-    path: Path, layout: Layout, names: Strings, bins: list[int], notes: list[str]
+    path: Path, layout: TableLayout, names: Strings, bins: list[int], notes: list[str]
 ) -> Iterator[Sources]:
     """Check the table piece by piece. `names` are the clusters', and `bins` the source bins' numbers.
 

@@ -12,7 +12,7 @@ from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import Programme, read_programme
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts as SourceRedshifts
 from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts, sorted_redshifts
-from spt_des_likelihood.dataset.table import Table, TableSource
+from spt_des_likelihood.dataset.tables.table import Table, TableSource
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.numerics.jit import kernel
+from spt_des_likelihood.numerics.simd.jit import kernel
 
 _LEAPFROG_STEPS = 10
 #: A path that meets more bounds than this in one step is given up.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.blinding.offsets import Blinding, by_name, with_values
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
@@ -16,7 +17,6 @@ from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.likelihood.abundance import Abundance
-from spt_des_likelihood.likelihood.blinding import Blinding, by_name, with_values
 from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.parameters import checked

@@ -12,8 +12,9 @@ from spt_des_likelihood.cosmology.halos import GROWTH_SECTION, NUISANCE_PARAMETE
 from spt_des_likelihood.dataset.catalogue import DES
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
+from spt_des_likelihood.lensing.pointed import pointed_shear
 from spt_des_likelihood.likelihood.measurements import kind_of, measurement_kinds
-from spt_des_likelihood.model import lensing_mass, pointed_shear, richness, sz
+from spt_des_likelihood.model import lensing_mass, richness, sz
 from spt_des_likelihood.model.population import (
     CORRELATION_SECTION,
     LATENTS,

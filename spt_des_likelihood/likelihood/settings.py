@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from spt_des_likelihood.blinding.keys import HOW_TO_GET_A_KEY, Key
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.digests import digest
 from spt_des_likelihood.dataset.documents import AnyCase, Words
-from spt_des_likelihood.dataset.keys import HOW_TO_GET_A_KEY, Key
 from spt_des_likelihood.dataset.manifest import FILE_NAME
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import InputError, suggestion

@@ -27,13 +27,13 @@ from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
+from spt_des_likelihood.lensing.wide.mock_profiles import draw_profiles
+from spt_des_likelihood.lensing.wide.mock_sources import PUBLISHED_GALAXIES, draw_sources
 from spt_des_likelihood.likelihood.parameters import checked, needed_sections
 from spt_des_likelihood.mocks.follow_up import Population, draw_measurements, draw_pointed
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
-from spt_des_likelihood.mocks.shear import draw_profiles
-from spt_des_likelihood.mocks.sources import PUBLISHED_GALAXIES, draw_sources
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
-from spt_des_likelihood.model.matter_profile import ProfileGrid
 from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
 from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
 from spt_des_likelihood.model.sz import mean_xi

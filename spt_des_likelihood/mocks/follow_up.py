@@ -12,10 +12,14 @@ from spt_des_likelihood.dataset.catalogue import Clusters, Measurements
 from spt_des_likelihood.dataset.manifest import Targets
 from spt_des_likelihood.dataset.pointed import PointedData, PointedLenses, PointedProfiles
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.table import Table
+from spt_des_likelihood.lensing.pointed.pointed_shear import (
+    PointedShearModel,
+    calibrated,
+    lensing_mass_relation,
+)
 from spt_des_likelihood.likelihood.measurements import kind_of
 from spt_des_likelihood.likelihood.observable import State
-from spt_des_likelihood.model.pointed_shear import PointedShearModel, calibrated, lensing_mass_relation
 from spt_des_likelihood.model.population import Parameters, scattered
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 

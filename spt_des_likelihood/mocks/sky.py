@@ -20,15 +20,15 @@ from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.documents import Schema
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.lensing.mass_maps import MassMap, observed_shear
+from spt_des_likelihood.lensing.wide.member_redshifts import MemberRedshifts
+from spt_des_likelihood.lensing.wide.members import member_fraction
+from spt_des_likelihood.lensing.wide.miscentering import draw_offsets, miscentering_radius
+from spt_des_likelihood.lensing.wide.mock_profiles import SOURCES_PER_ARCMIN2
+from spt_des_likelihood.lensing.wide.source_bins import source_efficiency
 from spt_des_likelihood.mocks.draw import Mock
-from spt_des_likelihood.mocks.shear import SOURCES_PER_ARCMIN2
 from spt_des_likelihood.mocks.sky_galaxies import Galaxies
 from spt_des_likelihood.mocks.triaxial import PIXELS, HaloShapes, draw_mass_map
-from spt_des_likelihood.model.contamination import member_fraction
-from spt_des_likelihood.model.mass_maps import MassMap, observed_shear
-from spt_des_likelihood.model.member_redshifts import MemberRedshifts
-from spt_des_likelihood.model.miscentering import draw_offsets, miscentering_radius
-from spt_des_likelihood.model.source_bins import source_efficiency
 from spt_des_likelihood.numerics.arrays import Complexes, Floats
 from spt_des_likelihood.numerics.sphere import Positions
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
-from spt_des_likelihood.dataset.table_files import write_table
+from spt_des_likelihood.dataset.tables.files import write_table
 from spt_des_likelihood.mocks.draw import Mock
 from spt_des_likelihood.mocks.sky import Sky, SkyOptions
 from spt_des_likelihood.mocks.sky_galaxies import BIN_COLUMNS, SHEAR_STEP

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
-from spt_des_likelihood.mocks.shear import SHAPE_NOISE
+from spt_des_likelihood.lensing.wide.mock_profiles import SHAPE_NOISE
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers
 
 MEAN_RESPONSE, _RESPONSE_SCATTER = 0.7, 0.1

@@ -14,8 +14,8 @@ from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.documents import Schema, validated
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY
-from spt_des_likelihood.model.des_shear import CONCENTRATION
-from spt_des_likelihood.model.nfw import Radius, nfw_scales, shapes
+from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
+from spt_des_likelihood.lensing.wide.wide_shear import CONCENTRATION
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.outputs import new_file
 

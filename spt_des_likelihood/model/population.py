@@ -8,7 +8,7 @@ import numpy as np
 from spt_des_likelihood.dataset.survey import Fields
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, Strings
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: Values by section and name, as in a CosmoSIS values file.
 Parameters: TypeAlias = Mapping[str, Mapping[str, float]]

@@ -7,8 +7,8 @@ import numpy as np
 
 from spt_des_likelihood.model.population import INTERCEPT, Parameters, ln_scatter
 from spt_des_likelihood.numerics.arrays import Floats, Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
+from spt_des_likelihood.numerics.simd.jit import formula
 
 SECTION = "richness_relation"
 WISE_SECTION = "wise_richness_relation"

@@ -17,8 +17,8 @@ from spt_des_likelihood.model.population import (
     ln_scatter,
 )
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
+from spt_des_likelihood.numerics.simd.jit import formula
 
 SECTION = "sz_relation"
 DEPTH_SECTION = "survey_depth"

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import roots_hermitenorm, roots_legendre
 
 from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
-from spt_des_likelihood.numerics.jit import formula
-from spt_des_likelihood.numerics.lanes import in_every_lane
+from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.lanes import in_every_lane
 
 #: The rows of a rule.
 NODE, LN_WEIGHT = range(2)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import erfcx
 
 from spt_des_likelihood.numerics.arrays import Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import fit_polynomial, horner
+from spt_des_likelihood.numerics.simd.jit import formula
 
 LN_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 

@@ -9,7 +9,7 @@ from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 from numpy.typing import ArrayLike
 
 from spt_des_likelihood.numerics.arrays import Floats, Real
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.jit import formula
 
 
 def fit_polynomial(

@@ -35,7 +35,7 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def over_blocks(kernel: Callable[..., None], blocks: int, *arguments: object) -> None:
+def over_batches(kernel: Callable[..., None], blocks: int, *arguments: object) -> None:
     """Call `kernel(first, last, *arguments)` on ranges that together cover `blocks`."""
     threads = _threads.get()
     if threads == 1 or blocks < 2 * _LEAST_SHARE:

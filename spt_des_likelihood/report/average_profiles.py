@@ -9,10 +9,10 @@ from scipy import stats
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.likelihood.average_profiles.estimator import Annuli, AverageProfiles, Rings, Weighting
-from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood
-from spt_des_likelihood.likelihood.average_profiles.lensing_masses import LensingMasses
-from spt_des_likelihood.likelihood.average_profiles.stacking import FixedStacks
+from spt_des_likelihood.likelihood.stacked.estimator import AverageProfiles, Rings, StackedAnnuli, Weighting
+from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
+from spt_des_likelihood.likelihood.stacked.lensing_masses import LensingMasses
+from spt_des_likelihood.likelihood.stacked.stacking import FixedStacks
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.report.figures import (
@@ -66,13 +66,13 @@ class ProfileReport:
         )
         self.signal_to_noise = float(np.linalg.norm(self.overall.model[0] / self.overall.error))
 
-    def _weighting(self, annuli: Annuli, *, rescaled: bool = True) -> Weighting:
+    def _weighting(self, annuli: StackedAnnuli, *, rescaled: bool = True) -> Weighting:
         background, masses = self._states[0]
         return annuli.weighting(annuli.model.geometry(background), masses.mean if rescaled else None)
 
     def _checks(
         self,
-        annuli: Annuli,
+        annuli: StackedAnnuli,
         stack: Integers,
         titles: list[str],
         radial_bins: int,
@@ -100,7 +100,7 @@ class ProfileReport:
             for place, (title, filled) in enumerate(zip(titles, np.isfinite(value), strict=True))
         ]
 
-    def _to_outskirts(self) -> Annuli:
+    def _to_outskirts(self) -> StackedAnnuli:
         """The annuli in use, and all that the dataset has beyond them."""
         dataset, used = self._likelihood.dataset, self._likelihood.calibration.annuli.profiles
         assert dataset.des_profiles is not None
@@ -111,7 +111,7 @@ class ProfileReport:
         )
         innermost = np.full(len(dataset.clusters.xi), np.inf)
         np.minimum.at(innermost, used.cluster, used.theta_arcmin)
-        return Annuli(dataset, profiles.select(profiles.theta_arcmin >= innermost[profiles.cluster]))
+        return StackedAnnuli(dataset, profiles.select(profiles.theta_arcmin >= innermost[profiles.cluster]))
 
     def figures(self) -> dict[str, Figure]:
         stacks, panels = new_panels(len(self.stacks), min(len(self.stacks), 3))
@@ -155,7 +155,13 @@ class ProfileReport:
 
 
 def _draw_thirds(
-    panel: Any, name: str, values: Floats, chosen: Mask, annuli: Annuli, weighting: Weighting, unit: float
+    panel: Any,
+    name: str,
+    values: Floats,
+    chosen: Mask,
+    annuli: StackedAnnuli,
+    weighting: Weighting,
+    unit: float,
 ) -> None:
     """The averages of the `chosen` lenses, in thirds by their `values`."""
     edges = np.quantile(values[chosen] if chosen.any() else values, [0, 1 / 3, 2 / 3, 1])

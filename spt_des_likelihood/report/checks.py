@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import ndtri
 from tqdm import tqdm
 
-from spt_des_likelihood.analysis.masses import MassPosteriors
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
@@ -23,6 +22,7 @@ from spt_des_likelihood.model.population import Parameters, Sightlines, relation
 from spt_des_likelihood.model.richness import RichnessRelation
 from spt_des_likelihood.model.sz import SzRelation, ln_zeta_for
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.report.masses import MassPosteriors
 
 _RESIDUAL_BINS = 12
 
@@ -38,7 +38,7 @@ class Comparison(NamedTuple):
     p_value: float
 
 
-class Residuals(NamedTuple):
+class RelationResiduals(NamedTuple):
     """Each cluster's ln(observed) less the relation's mean at the cluster's own mean ln M."""
 
     ln_mass: Floats
@@ -90,7 +90,9 @@ def count_checks(datasets: Sequence[Dataset]) -> list[Comparison]:
     return checks
 
 
-def relation_residuals(likelihood: ClusterLikelihood, values: Parameters, with_richness: bool) -> Residuals:
+def relation_residuals(
+    likelihood: ClusterLikelihood, values: Parameters, with_richness: bool
+) -> RelationResiduals:
     """With the masses of S Eq. 51, from xi and richness. Selection and Eddington bias shift these."""
     survey, clusters = likelihood.dataset.survey, likelihood.dataset.clusters
     ln_mass = MassPosteriors(likelihood, ["richness"] if with_richness else [])([values]).mean
@@ -102,10 +104,10 @@ def relation_residuals(likelihood: ClusterLikelihood, values: Parameters, with_r
         richness = RichnessRelation(clusters.redshift[measured], survey.manifest.wise_redshift)(values)
         residuals["richness"] = np.log(clusters.richness)
         residuals["richness"][measured] -= relation_mean(richness, ln_mass[measured])
-    return Residuals(ln_mass, clusters.redshift, residuals)
+    return RelationResiduals(ln_mass, clusters.redshift, residuals)
 
 
-def residual_checks(residuals: Sequence[Residuals]) -> list[Comparison]:
+def residual_checks(residuals: Sequence[RelationResiduals]) -> list[Comparison]:
     """S Fig. 11 and 12: residuals in two halves by mass and by redshift. The data come first."""
     data, checks = residuals[0], []
     for observable in data.by_observable:

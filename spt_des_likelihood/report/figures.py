@@ -12,13 +12,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from spt_des_likelihood.analysis.chains import Chain
+from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.model import richness, sz
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.report.checks import Comparison, Residuals
-from spt_des_likelihood.report.stacks import Stack
+from spt_des_likelihood.report.checks import Comparison, RelationResiduals
+from spt_des_likelihood.report.stacks import ShearStack
 
 MODEL_COLOUR = "tab:blue"
 #: From h Msun / Mpc^2 to the unit of `PHYSICAL_AXES`.
@@ -125,7 +125,7 @@ def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool)
     return figure
 
 
-def shear(stacks: Sequence[Stack]) -> Figure:
+def shear(stacks: Sequence[ShearStack]) -> Figure:
     figure, panels = new_panels(len(stacks), 3)
     for panel, stack in zip(panels, stacks, strict=True):
         low, high = np.percentile(stack.predicted, [2.5, 97.5], axis=0)
@@ -138,7 +138,7 @@ def shear(stacks: Sequence[Stack]) -> Figure:
     return figure
 
 
-def relations(residuals: Residuals, points: Sequence[Parameters], mass_definition: str) -> Figure:
+def relations(residuals: RelationResiduals, points: Sequence[Parameters], mass_definition: str) -> Figure:
     """S Fig. 9 and 10. `points` are samples of the chain, the first being that of `residuals`."""
     figure, panels = new_panels(2 * len(residuals.by_observable), 2)
     span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)

@@ -9,18 +9,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from spt_des_likelihood.analysis.chains import Chain
-from spt_des_likelihood.analysis.runs import likelihood_of, our_values
+from spt_des_likelihood.blinding.offsets import is_derived
+from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.likelihood.average_profiles.full import AverageProfileLikelihood
-from spt_des_likelihood.likelihood.blinding import is_derived
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
+from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report import checks, figures
 from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.report.stacks import predicted_shear, shear_stacks, shear_tensions
+from spt_des_likelihood.stages.replay import likelihood_of, our_values
 
 _OUTLIERS = 10
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from matplotlib.figure import Figure
 
-from spt_des_likelihood.analysis.self_similarity import SelfSimilarity
+from spt_des_likelihood.calibration.model_profile.self_similarity import SelfSimilarity
 from spt_des_likelihood.report.figures import PER_SQUARE_PARSEC, PHYSICAL_AXES, RESCALED_AXES, new_panels
 
 

@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.analysis.masses import TILTS, Moments
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
 from spt_des_likelihood.likelihood.full import ClusterLikelihood
 from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
 from spt_des_likelihood.likelihood.observable import Observable, State
-from spt_des_likelihood.model.des_shear import DesShearModel
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
 from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.report.checks import p_value
+from spt_des_likelihood.report.masses import TILTS, Moments
 
 _RADIAL_BINS = 6
 
 
-class Stack(NamedTuple):
+class ShearStack(NamedTuple):
     title: str
     radius: Floats  #: Mpc/h in the fiducial cosmology
     observed: Floats
@@ -56,7 +56,7 @@ def predicted_shear(likelihood: ClusterLikelihood, points: Sequence[Parameters])
     if likelihood.lensing.des is None or lensing is None or dataset.des_profiles is None:
         return np.empty((len(points), 0))
     generator = np.random.default_rng(0)
-    model = DesShearModel(lensing, dataset.clusters, dataset.des_profiles)
+    model = WideShearModel(lensing, dataset.clusters, dataset.des_profiles)
     weight = _LensingMassTilt(
         model.lenses, LensingMassRelation(lensing.calibration.mass_bias, model.redshift)
     )
@@ -93,7 +93,7 @@ def shear_tensions(dataset: Dataset, predicted: Floats) -> Floats:
     return (observed - np.mean(expected, axis=0)) / np.sqrt(np.maximum(variance, 1e-300))
 
 
-def shear_stacks(dataset: Dataset, predicted: Floats) -> list[Stack]:
+def shear_stacks(dataset: Dataset, predicted: Floats) -> list[ShearStack]:
     """Halves in xi by thirds in redshift, each an inverse-variance mean in bins of radius."""
     clusters, profiles = dataset.clusters, dataset.des_profiles
     if profiles is None or not predicted.size:
@@ -120,6 +120,6 @@ def shear_stacks(dataset: Dataset, predicted: Floats) -> list[Stack]:
         )
         title = f"xi {xi_edges[i]:.1f} to {xi_edges[i + 1]:.1f}, z {z_edges[j]:.2f} to {z_edges[j + 1]:.2f}"
         stacks.append(
-            Stack(title, radius @ average, observed, error, model, p_value(distance[0], distance[1:]))
+            ShearStack(title, radius @ average, observed, error, model, p_value(distance[0], distance[1:]))
         )
     return stacks

@@ -6,18 +6,18 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
-from spt_des_likelihood.cosmology import design
+from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
 from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, check_spellings, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.power import design
 from spt_des_likelihood.dataset.digests import digest, file_or_text
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
+from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
 from spt_des_likelihood.likelihood import parameters
-from spt_des_likelihood.likelihood.blinding import is_derived
 from spt_des_likelihood.likelihood.lensing import LensingCurves
 from spt_des_likelihood.likelihood.settings import Settings, salt_for
-from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
 from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, DISTANCES, LIKELIHOODS, write_cosmology
 from spt_des_likelihood.stages.standard_library import StandardCosmology

@@ -5,10 +5,10 @@ from typing import Any
 from cosmosis.runtime import LikelihoodPipeline
 
 from spt_des_likelihood.errors import InputError, blaming
-from spt_des_likelihood.likelihood.average_profiles.calibration import AverageProfileCalibration
-from spt_des_likelihood.likelihood.average_profiles.settings import StackSettings
+from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
 from spt_des_likelihood.likelihood.parameters import OPTIONAL_SECTIONS
-from spt_des_likelihood.model.pointed_shear import section_of
+from spt_des_likelihood.likelihood.stacked.calibration import AverageProfileCalibration
+from spt_des_likelihood.likelihood.stacked.settings import StackSettings
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, AVERAGE_PROFILES, read_universe
 from spt_des_likelihood.stages.mass_calibration import MassCalibrationStage

@@ -7,8 +7,8 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import Universe
+from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.cosmology.solver import Solution
-from spt_des_likelihood.cosmology.variance import MassVariance
 from spt_des_likelihood.errors import InputError
 
 DISTANCES = "cluster_distances"

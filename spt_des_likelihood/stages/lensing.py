@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spt_des_likelihood.model.pointed_shear import section_of
+from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LENSING, read_background
 from spt_des_likelihood.stages.stage import Stage, StageSettings

@@ -3,9 +3,9 @@
 from typing import Any
 
 from spt_des_likelihood.dataset.catalogue import DES
+from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
 from spt_des_likelihood.likelihood.mass_calibration import MassCalibration
 from spt_des_likelihood.likelihood.parameters import OPTIONAL_SECTIONS
-from spt_des_likelihood.model.pointed_shear import section_of
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LENSING, MASS_CALIBRATION, read_universe
 from spt_des_likelihood.stages.stage import Stage, StageSettings

@@ -16,18 +16,19 @@ from cosmosis.runtime import LikelihoodPipeline
 from cosmosis.runtime.config import CosmosisConfigurationError
 from cosmosis.samplers import Sampler
 
+from spt_des_likelihood.blinding.offsets import Blinding, Revealed, Weighting, is_derived, name_of
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.likelihood.blinding import Blinding, Revealed, Weighting, is_derived, name_of
 from spt_des_likelihood.numerics.threads import using_threads
-from spt_des_likelihood.stages import interception, processes
+from spt_des_likelihood.stages import interception
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import ABUNDANCE, LIKELIHOODS, REJECTION
-from spt_des_likelihood.stages.checkpoints import Checkpoint
-from spt_des_likelihood.stages.failures import as_set_up_error, stop, stopping_on_full_disk
 from spt_des_likelihood.stages.ini_files import check_overlap, priors_in, values_in
+from spt_des_likelihood.stages.runs import processes
+from spt_des_likelihood.stages.runs.checkpoints import Checkpoint
+from spt_des_likelihood.stages.runs.failures import as_set_up_error, stop, stopping_on_full_disk
 
 if TYPE_CHECKING:
-    from spt_des_likelihood.stages.sampling import Run
+    from spt_des_likelihood.stages.runs.sampling import Run
 
 #: With each likelihood stage's own, these sections hold nothing but the goodness of the fit.
 _PUBLIC_SECTIONS = (LIKELIHOODS, REJECTION[0], ABUNDANCE)
@@ -89,8 +90,8 @@ class GuardedPipeline(LikelihoodPipeline):
         self, setup_output: Callable[..., Any], given: dict[str, Any], values: Any, overrides: Any
     ) -> Any:
         """Takes the place of `setup_output(**given)`, before each sampler. See `interception.py`."""
-        from spt_des_likelihood.stages.known_runs import check_header  # only runs need these
-        from spt_des_likelihood.stages.sampling import Run
+        from spt_des_likelihood.stages.runs.known_runs import check_header  # only runs need these
+        from spt_des_likelihood.stages.runs.sampling import Run
 
         with as_set_up_error():
             if given["sampler_number"] == 0 or self.sampling is None:

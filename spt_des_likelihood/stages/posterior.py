@@ -12,15 +12,15 @@ import numpy as np
 from cosmosis.runtime import Inifile, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
-from spt_des_likelihood.cosmology.design import MIN_OMCH2
+from spt_des_likelihood.blinding.offsets import Blinding, name_of
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.parameters import cosmology_from
+from spt_des_likelihood.cosmology.power.design import MIN_OMCH2
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.inference.trials import Target
-from spt_des_likelihood.likelihood.blinding import Blinding, name_of
 from spt_des_likelihood.model.population import Parameters, whole_correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.block import (

@@ -11,9 +11,9 @@ from cosmosis.samplers.multinest import multinest_sampler
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.checkpoints import GUIDED_ENDING
-from spt_des_likelihood.stages.failures import stopping_all_ranks
-from spt_des_likelihood.stages.guided_run import GuidedRun
+from spt_des_likelihood.stages.runs.checkpoints import GUIDED_ENDING
+from spt_des_likelihood.stages.runs.failures import stopping_all_ranks
+from spt_des_likelihood.stages.runs.guided_run import GuidedRun
 
 #: How many points the search for peaks climbs from: the last of a user's file, or some of MultiNest's.
 _GIVEN_STARTS, _EXPLORED_STARTS = 8, 32

@@ -16,9 +16,9 @@ from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.stages import interception
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
-from spt_des_likelihood.stages.failures import as_set_up_error
 from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used
 from spt_des_likelihood.stages.pipeline import GuardedPipeline
+from spt_des_likelihood.stages.runs.failures import as_set_up_error
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
 _COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)

@@ -7,9 +7,9 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import HUBBLE_DISTANCE, Background
 from spt_des_likelihood.cosmology.parameters import NAMES, SECTION, SPELLINGS, Cosmology, cosmology_from
+from spt_des_likelihood.cosmology.power.variance import MassVariance, top_hat_ln_sigma
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.cosmology.tabulated import rows_needed, tabulated_background, tabulated_ln_sigma
-from spt_des_likelihood.cosmology.variance import MassVariance, top_hat_ln_sigma
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import InputError, blaming
 

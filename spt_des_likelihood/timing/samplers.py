@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.analysis.chains import Chain, read_chain
+from spt_des_likelihood.chains.chain import Chain, read_chain
 from spt_des_likelihood.dataset.documents import read_text
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.stages.posterior import Overrides

@@ -13,7 +13,7 @@ class Command(NamedTuple):
     needs: tuple[str, ...] = ("mock",)  #: the tasks that write its inputs
 
 
-class Analysis(NamedTuple):
+class TimedAnalysis(NamedTuple):
     ini: str
     dataset: str = "data"
     needs: tuple[str, ...] = ("mock",)
@@ -21,7 +21,7 @@ class Analysis(NamedTuple):
 
 _DRAW = "--seed {seed} --area-scale {scale}"
 
-TASKS: dict[str, Command | Analysis] = {
+TASKS: dict[str, Command | TimedAnalysis] = {
     "--help": Command("spt-des --help", ()),
     "init": Command("spt-des init another", ()),
     "mock": Command(f"spt-des mock data {_DRAW}", ()),
@@ -29,10 +29,15 @@ TASKS: dict[str, Command | Analysis] = {
         f"spt-des mock spt_sz --like mocks/spt_sz --values mocks/spt_sz/truth.ini {_DRAW}", ()
     ),
     "mock --sources": Command(f"spt-des mock sources --source-radius 3 {_DRAW}", ()),
-    **{f"{name}.ini": Analysis(f"ini/{name}.ini") for name in ("mock", "lcdm", "wcdm", "mass_calibration")},
-    "spt_sz_2019.ini": Analysis("ini/spt_sz_2019.ini", "spt_sz", ("mock --like",)),
-    "average_profiles.ini": Analysis("ini/average_profiles.ini"),
-    "average_profiles.ini on sources": Analysis("ini/average_profiles.ini", "sources", ("mock --sources",)),
+    **{
+        f"{name}.ini": TimedAnalysis(f"ini/{name}.ini")
+        for name in ("mock", "lcdm", "wcdm", "mass_calibration")
+    },
+    "spt_sz_2019.ini": TimedAnalysis("ini/spt_sz_2019.ini", "spt_sz", ("mock --like",)),
+    "average_profiles.ini": TimedAnalysis("ini/average_profiles.ini"),
+    "average_profiles.ini on sources": TimedAnalysis(
+        "ini/average_profiles.ini", "sources", ("mock --sources",)
+    ),
     "evaluate": Command("spt-des evaluate data data/truth.ini"),
     "fit": Command("spt-des fit ini/lcdm.ini --dataset data"),
     "fit --forecast": Command("spt-des fit ini/lcdm.ini --dataset data --forecast"),
@@ -81,7 +86,7 @@ class Workspace:
     def _run(self, command: Command) -> Cost:
         return time_command(*command.line.format(**self._sizes).split(), folder=self._folder)
 
-    def _call(self, analysis: Analysis) -> str:
+    def _call(self, analysis: TimedAnalysis) -> str:
         ini, overrides = Path(analysis.ini), {"DEFAULT.dataset": analysis.dataset}
         with contextlib.chdir(self._folder):
             call = time_calls(ini, overrides).call

@@ -7,8 +7,8 @@ scatter, the mass, and last any observable whose scatter depends on the mass.
 from typing import NamedTuple
 
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
-from spt_des_likelihood.numerics.function_pointers import apply_at
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.function_pointers import apply_at
+from spt_des_likelihood.numerics.simd.jit import formula
 
 
 class Block(NamedTuple):

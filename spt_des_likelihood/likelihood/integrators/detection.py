@@ -14,8 +14,8 @@ from spt_des_likelihood.likelihood.observables.sz import LN_ZETA_MIN, XI_HIGH, X
 from spt_des_likelihood.model.sz import ln_zeta_for, mean_xi
 from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
 from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE, SCRATCH_ROWS, gauss_rule
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: The measure is sampled wherever it may be within exp(-_DEPTH) of its peak.
 _DEPTH = 12.0

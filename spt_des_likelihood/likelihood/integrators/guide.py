@@ -21,8 +21,8 @@ from spt_des_likelihood.model.population import (
     relation_scatter,
 )
 from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: The rows of `Guide.sites`. A parabola is SHIFT x - PRECISION x^2 / 2, fitted at PROBE +- PROBE_WIDTH.
 #: The mass has a second one, which stands for its limits.

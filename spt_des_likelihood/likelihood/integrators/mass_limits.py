@@ -4,9 +4,9 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.mass_function import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.numerics.arrays import Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: A limit further than this from the centre, in standard deviations, is ignored.
 _REACH = 6.0

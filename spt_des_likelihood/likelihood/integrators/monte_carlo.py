@@ -10,9 +10,9 @@ from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, T
 from spt_des_likelihood.likelihood.observables.sz import LN_ZETA_MIN
 from spt_des_likelihood.model.population import scattered
 from spt_des_likelihood.numerics.arrays import Floats, Integers
-from spt_des_likelihood.numerics.function_pointers import apply_at
-from spt_des_likelihood.numerics.jit import kernel
-from spt_des_likelihood.numerics.lanes import as_lanes, empty_lanes
+from spt_des_likelihood.numerics.simd.function_pointers import apply_at
+from spt_des_likelihood.numerics.simd.jit import kernel
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes
 
 FIRST_PASS_DRAWS = 2**11
 SECOND_PASS_DRAWS = 2**15

@@ -23,10 +23,10 @@ from spt_des_likelihood.likelihood.integrators.mass_limits import cut_at_mass_li
 from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, relation_mean, relation_scatter
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE
-from spt_des_likelihood.numerics.jit import formula
-from spt_des_likelihood.numerics.lanes import in_every_lane
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.lanes import in_every_lane
 
 #: The rows of `paths`. The outer variables' values follow, from COORDINATES on.
 (

@@ -17,9 +17,9 @@ from spt_des_likelihood.likelihood.integrators.terms import MASS_TERM, Layout, T
 from spt_des_likelihood.likelihood.observables.sz import Detection
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
 from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, hermite_rules, legendre_rules
-from spt_des_likelihood.numerics.jit import formula, kernel
-from spt_des_likelihood.numerics.lanes import WIDTH, as_lanes, empty_lanes, gather, lane_blocks, scatter
-from spt_des_likelihood.numerics.threads import over_blocks
+from spt_des_likelihood.numerics.simd.jit import formula, kernel
+from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, empty_lanes, gather, in_batches, scatter
+from spt_des_likelihood.numerics.threads import over_batches
 
 #: Centre and precision of a typical mass function, which has slope -3 at the pivot mass.
 _MASS_GUESS = (-3.0, 1.0)
@@ -63,7 +63,7 @@ class Quadrature:
         wanted = [(each.sightlines, each.moments) for each in layout.observables if each.moments is not None]
         result = np.zeros((4 if wanted else 1, layout.column.shape[1]))
         arguments = self._plan, terms, layout.address, layout.latent, *self._rules, self._max_paths, result
-        over_blocks(_integrate, len(self._plan.size), *arguments)
+        over_batches(_integrate, len(self._plan.size), *arguments)
         for sightlines, moments in wanted:
             result[1:].take(sightlines, axis=1, out=moments)
         return result[0]
@@ -99,7 +99,7 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
 
     # A block takes its lanes' highest orders. Sorting on the data as well keeps the result
     # independent of the order of the catalogue's rows.
-    members = lane_blocks(np.lexsort((*guess[:, 0], *order)))
+    members = in_batches(np.lexsort((*guess[:, 0], *order)))
     blocks = len(members)
     return _Plan(
         size=np.full(blocks, len(terms)),

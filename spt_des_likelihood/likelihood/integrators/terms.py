@@ -8,8 +8,8 @@ import numpy as np
 from spt_des_likelihood.cosmology.mass_function import ln_halo_density
 from spt_des_likelihood.likelihood.observable import Observable
 from spt_des_likelihood.numerics.arrays import Floats, Integers
-from spt_des_likelihood.numerics.function_pointers import address_of
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.function_pointers import address_of
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: Tuples of arrays are padded to this length, so that one compiled kernel serves the usual analyses.
 _PADDED_TERMS = 8

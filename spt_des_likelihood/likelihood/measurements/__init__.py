@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import InputError, suggestion
 from spt_des_likelihood.likelihood.observable import Observable
 from spt_des_likelihood.numerics.arrays import Floats, Integers

@@ -9,15 +9,15 @@ from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.manifest import Manifest
-from spt_des_likelihood.dataset.table import Table
+from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
+from spt_des_likelihood.lensing.nfw import ln_halo_radius, ln_mass_ratio
 from spt_des_likelihood.likelihood.measurements import Measurement
 from spt_des_likelihood.likelihood.observable import State
-from spt_des_likelihood.model.nfw import ln_halo_radius, ln_mass_ratio
 from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, ln_scatter
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.jit import formula
 from spt_des_likelihood.numerics.normal import ln_normal_pdf
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: Turns another mass definition into M500c.
 _CONCENTRATION = 3.5

@@ -7,12 +7,12 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.dataset.calibration import MassBias
 from spt_des_likelihood.dataset.catalogue import DES
-from spt_des_likelihood.likelihood.curves import ln_shear_likelihood
+from spt_des_likelihood.lensing.curves import ln_shear_likelihood
+from spt_des_likelihood.lensing.pointed.pointed_curves import PointedCurves
+from spt_des_likelihood.lensing.pointed.pointed_shear import lensing_mass_relation
+from spt_des_likelihood.lensing.wide.wide_curves import WideCurves
 from spt_des_likelihood.likelihood.observable import Observable, State
-from spt_des_likelihood.likelihood.pointed import PointedLikelihood
-from spt_des_likelihood.likelihood.shear import ShearLikelihood
 from spt_des_likelihood.model.lensing_mass import LensingMassRelation
-from spt_des_likelihood.model.pointed_shear import lensing_mass_relation
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
@@ -31,7 +31,7 @@ class _Shear(Observable):
 
 
 class DesShear(_Shear):
-    def __init__(self, shear: ShearLikelihood, mass_bias: MassBias, redshift: Floats) -> None:
+    def __init__(self, shear: WideCurves, mass_bias: MassBias, redshift: Floats) -> None:
         super().__init__(shear.lenses, shear(background(FIDUCIAL)), shear.signal_to_noise)
         self._relation = LensingMassRelation(mass_bias, redshift[shear.lenses])
 
@@ -42,7 +42,7 @@ class DesShear(_Shear):
 class PointedShear(_Shear):
     """A cluster that is in several of the `programmes` takes its shear from the first."""
 
-    def __init__(self, programmes: Sequence[PointedLikelihood]) -> None:
+    def __init__(self, programmes: Sequence[PointedCurves]) -> None:
         self._lenses = {each.programme: each.lenses for each in programmes}
         self._used: Integers
         lenses, self._used = np.unique(

@@ -9,7 +9,7 @@ from spt_des_likelihood.likelihood.observable import Observable, State
 from spt_des_likelihood.model import sz
 from spt_des_likelihood.model.population import Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.jit import formula
+from spt_des_likelihood.numerics.simd.jit import formula
 
 #: The rows of a detection's data. The integrators apply the floor, and use the range to place nodes.
 XI_LOW, XI_HIGH, LN_ZETA_MIN = range(3)

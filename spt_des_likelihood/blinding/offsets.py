@@ -1,0 +1,306 @@
+"""The secret map from the values that a user sees to those at which the likelihood is computed.
+
+Each hidden parameter is shifted by an offset that fades to nothing at the edges of its prior. So the
+edges stay where they are, and give nothing away. With the map's Jacobian in the likelihood, the
+posterior of the true values is exactly that of a run that was never blinded.
+
+Stored chains depend on every number and label here. To change one is to make a new `SCHEME`.
+"""
+
+import copy
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from spt_des_likelihood.blinding.keys import Key
+from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
+from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, Cosmology, cosmology_from
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.power.design import FULL_RANGE, MIN_OMCH2
+from spt_des_likelihood.errors import ImpossiblePoint, InputError
+from spt_des_likelihood.likelihood.measurements import measurement_kinds
+from spt_des_likelihood.model import richness, sz
+from spt_des_likelihood.model.population import Parameters
+
+#: Scheme 2 has the offsets of scheme 1. It has more salts, and derived values follow the sampled ones.
+SCHEME = 2
+#: What a sampler's likelihood gains: for a density, the map's Jacobian and the change in the prior; for the
+#: peak of the posterior, that change alone; for the peak of the likelihood, nothing.
+Weighting = Literal["density", "prior", "none"]
+#: A parameter's section and name, in lower case.
+Name = tuple[str, str]
+
+_MATTER = {"omega_m": 0.08, "omega_c": 0.08, "ommh2": 0.04, "omch2": 0.04, "omega_lambda": 0.08}
+_AMPLITUDE = {
+    "sigma_8": 0.08,
+    "sigma_8_input": 0.08,
+    "sigma8_input": 0.08,
+    "s_8": 0.08,
+    "s_8_input": 0.08,
+    "log1e10as": 0.3,
+    "a_s": 6e-10,
+    "a_s_1e9": 0.6,
+}
+#: The largest offset of each hidden parameter: two or three times its error from the SPT x DES sample.
+_REACH: dict[Name, float] = {
+    **{(COSMOLOGY, name): reach for name, reach in (_MATTER | _AMPLITUDE | {"w": 0.6}).items()},
+    (sz.SECTION, "ln_amplitude"): 0.35,
+    (richness.SECTION, "ln_amplitude"): 0.25,
+    (richness.WISE_SECTION, "ln_amplitude"): 0.5,
+    **{
+        (kind.section, name): reach
+        for kind in measurement_kinds().values()
+        for name, reach in kind.hidden.items()
+    },
+}
+#: Other spellings of those cosmological quantities, which another module may read.
+_LOOKALIKE = re.compile(
+    r"(sigma|s)_?(8|12)|a_?s($|_|\d)|.*10_?a_?s|om(ega)?_?(m|c|cdm|cb|de|l|matter)_?(h2)?$|w_?0"
+)
+_GROWTH_REACH = 0.1
+#: The largest change in the logarithm of a derived parameter, or of the clusters' masses.
+_DERIVED_REACH = {"omega_m": 0.25, "mass": 0.2}
+_OTHER_DERIVED_REACH = 0.1
+#: The offset fades over this share of its reach, so the map's slope is within a factor 4.5 of 1.
+_FADE = 2 / 3
+
+
+class _Shift(NamedTuple):
+    offset: float
+    fade: float
+    low: float
+    high: float
+    #: None for a flat prior.
+    ln_prior: Callable[[float], float] | None
+
+    def apply(self, shown: float, low: float, high: float) -> tuple[float, float]:
+        """The true value, and ln of the map's slope. Between `low` and `high` it maps onto the same range."""
+        if not (low <= shown <= high and low < high):
+            return shown, 0.0
+        fade, nudge = self.fade, 1e-7 * min(self.fade, high - low)
+
+        # The offset is added in a coordinate that stretches the range over the whole real line.
+        inside = min(max(shown, low + nudge), high - nudge)
+        below, above = math.expm1((low - inside) / fade), math.expm1((inside - high) / fade)
+        moved = inside + fade * math.log(below / above) + self.offset
+        true = moved + fade * (_softplus((low - moved) / fade) - _softplus((moved - high) / fade))
+        room = math.expm1((low - true) / fade) * math.expm1((true - high) / fade)
+        return true, math.log(room / (below * above))
+
+
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+class Revealed(NamedTuple):
+    values: dict[Name, float]  #: the true values of the hidden parameters
+    ln_slope: float  #: of the map
+    ln_prior_ratio: float  #: the prior there over the prior at the values shown
+
+    def ln_weight(self, weighting: Weighting = "density") -> float:
+        """What the sampler's likelihood gains, so that it follows the posterior of the true values."""
+        return self.ln_slope * (weighting == "density") + self.ln_prior_ratio * (weighting != "none")
+
+
+class Blinding:
+    """`given` are the starting values of all parameters, and `varied` CosmoSIS's objects for the free ones.
+
+    A fixed parameter is an assumption, and is not shifted. But at a single point, where none is free,
+    all hidden ones are, except for w = -1. Each `salt` has offsets of its own.
+    """
+
+    def __init__(
+        self, key: Key, given: Mapping[Name, float], varied: Collection[Any], salt: str, scheme: int = SCHEME
+    ) -> None:
+        self.key, self._salt, self._scheme = key, salt, scheme
+        self._fixed = {name: value for (section, name), value in given.items() if section == COSMOLOGY}
+        _check_spellings(self._fixed)
+        self._shifts: dict[Name, _Shift] = {}
+        for parameter in varied:
+            if _reach(name := name_of(parameter)):
+                self._shifts[name] = self._within_prior(name, parameter)
+            elif name[0] == COSMOLOGY and _LOOKALIKE.match(name[1]):
+                raise InputError(
+                    f"[{COSMOLOGY}] {name[1]} cannot be blinded; "
+                    f"vary w or one of {', '.join(_MATTER | _AMPLITUDE)}"
+                )
+        for name in () if varied else filter(_reach, given):
+            if given[name] != -1 or name != (COSMOLOGY, "w"):
+                self._shifts[name] = self._shift(name, _reach(name), "", *_widest_range(name), None)
+        # Only a cosmology in our own spellings can be on the emulator, whose two priors are edges too.
+        self._has_emulator_priors = all(
+            any(map(self._fixed.__contains__, each)) for each in SPELLINGS.values()
+        )
+        self._fixed = {name: value for name, value in self._fixed.items() if name in NAMES}
+        self._factors: dict[str, float] = {}
+
+    @property
+    def hidden(self) -> list[Name]:
+        return list(self._shifts)
+
+    @property
+    def label(self) -> str:
+        """For a chain's record. It tells one set of offsets from another, and says nothing of them."""
+        return f"{self.key.identity} scheme {self._scheme} for {self._salt}"
+
+    @cached_property
+    def inverse(self) -> "Blinding":
+        """Its `reveal` takes true values, and gives those that are shown."""
+        inverse = copy.copy(self)
+        inverse._shifts = {name: each._replace(offset=-each.offset) for name, each in self._shifts.items()}
+        return inverse
+
+    def _shift(self, name: Name, reach: float, label: str, *prior: Any) -> _Shift:
+        return _Shift(
+            reach * self.key.number(f"{self._salt} {name[0]} {name[1]}{label}"), _FADE * reach, *prior
+        )
+
+    def _within_prior(self, name: Name, parameter: Any) -> _Shift:
+        prior, reach, label = parameter.prior, _reach(name), ""
+        if type(prior).__name__ == "UniformPrior":
+            return self._shift(name, reach, label, float(prior.a), float(prior.b), None)
+        low, high = (
+            float(getattr(prior, key, limit))
+            for key, limit in zip(("lower", "upper"), parameter.limits, strict=True)
+        )
+        spread = float(prior.denormalize_from_prior(0.84) - prior.denormalize_from_prior(0.16)) / 2
+        if spread < reach:  # the result is known from the prior, and so would be the offset: it gets its own
+            reach, label = (
+                min(reach, 1.5 * spread),
+                f" within {prior.denormalize_from_prior(0.5):.3g} {spread:.2g}",
+            )
+        return self._shift(name, reach, label, low, high, prior)
+
+    def reveal(self, shown: Mapping[Name, float]) -> Revealed:
+        """`shown` holds every parameter that is free or hidden."""
+        values, ln_slope, ln_prior_ratio = {}, 0.0, 0.0
+        for name, shift in self._shifts.items():
+            low, high = shift.low, shift.high
+            if name[0] == COSMOLOGY and self._has_emulator_priors:
+                low, high = self._within_emulator_priors(name[1], shown, low, high)
+            values[name], slope = shift.apply(float(shown[name]), low, high)
+            ln_slope += slope
+            if shift.ln_prior and values[name] != shown[name]:
+                ln_prior_ratio += shift.ln_prior(values[name]) - shift.ln_prior(shown[name])
+        return Revealed(values, ln_slope, ln_prior_ratio)
+
+    def _within_emulator_priors(
+        self, name: str, shown: Mapping[Name, float], low: float, high: float
+    ) -> tuple[float, float]:
+        """So the same points are rejected whatever the key."""
+        if name == "w":
+            return low, min(high, -shown.get((COSMOLOGY, "wa"), self._fixed.get("wa", 0.0)))
+        if name not in SPELLINGS["matter density"]:
+            return low, high
+        try:
+            cosmology = self._cosmology(shown)
+        except ImpossiblePoint:
+            return low, high
+        spare = (cosmology.omch2 - MIN_OMCH2) / (1 if name.endswith("h2") else cosmology.h0**2)
+        return max(low, float(shown[COSMOLOGY, name]) - spare), high
+
+    def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
+        """A derived `quantity` as it is shown, over its true value. `true` is `Revealed.values`."""
+        if self._scheme > 1 and (implied := self._implied_factor(quantity, shown, true)):
+            return implied
+        if quantity == "s_8" and (COSMOLOGY, quantity) not in true:
+            return self.factor("sigma_8", shown, true) * math.sqrt(self.factor("omega_m", shown, true))
+        if (name := (COSMOLOGY, quantity)) in true:
+            return shown[name] / true[name] if true[name] > 0 else 1.0
+        if quantity in self._fixed:
+            return 1.0
+        if quantity not in self._factors:
+            # Assumptions may fix a quantity, and so show its factor. Each set of free ones has its own.
+            free = " ".join(sorted(name for section, name in self._shifts if section == COSMOLOGY))
+            number = self.key.number(f"{self._salt} derived {quantity} from {free}")
+            self._factors[quantity] = math.exp(number * _DERIVED_REACH.get(quantity, _OTHER_DERIVED_REACH))
+        return self._factors[quantity]
+
+    def _implied_factor(
+        self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]
+    ) -> float | None:
+        """If it follows from the values shown, as where another spelling of it is sampled."""
+        pairs = {
+            name: (shown[section, name], value)
+            for (section, name), value in true.items()
+            if section == COSMOLOGY
+        }
+        ratios = {name: one / other for name, (one, other) in pairs.items() if other > 0}
+        s_8 = ratios.get("s_8") or ratios.get("s_8_input")
+        if quantity in pairs:
+            return None
+        if quantity == "s_8":
+            return s_8
+        if quantity == "sigma_8":
+            if s_8:
+                return s_8 / math.sqrt(self.factor("omega_m", shown, true))
+            return ratios.get("sigma_8_input") or ratios.get("sigma8_input")
+        if quantity == "log1e10as":
+            for name, unit in (("a_s", 1e10), ("a_s_1e9", 10)):
+                if name in ratios:
+                    return math.log(unit * pairs[name][0]) / math.log(unit * pairs[name][1])
+        if quantity == "omega_m" and "omega_lambda" in pairs:
+            flat = 1 - shown.get((COSMOLOGY, "omega_k"), self._fixed.get("omega_k", 0.0))
+            return (flat - pairs["omega_lambda"][0]) / (flat - pairs["omega_lambda"][1])
+        if quantity == "omega_m" and pairs.keys() & _MATTER.keys():
+            with suppress(KeyError, ImpossiblePoint):  # another module may spell the rest in its own way
+                return self._cosmology(shown).omega_m / self._cosmology({**shown, **true}).omega_m
+        return None
+
+    def _cosmology(self, values: Mapping[Name, float]) -> Cosmology:
+        return cosmology_from(
+            {key: float(values.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
+        )
+
+
+def name_of(parameter: Any) -> Name:
+    """Of one of CosmoSIS's objects."""
+    return parameter.section.lower(), parameter.name.lower()
+
+
+def with_values(values: Parameters, changes: Mapping[Name, float]) -> Parameters:
+    return {
+        section: {name: changes.get((section, name), value) for name, value in entries.items()}
+        for section, entries in values.items()
+    }
+
+
+def by_name(values: Parameters) -> dict[Name, float]:
+    return {(section, name): value for section, entries in values.items() for name, value in entries.items()}
+
+
+def is_derived(name: Name) -> bool:
+    """Whether our stages may derive it from hidden parameters, so that it takes a `Blinding.factor`."""
+    if name[0] == GROWTH_SECTION:
+        return name[1].startswith("sigma_8_")
+    return name[0] == COSMOLOGY and name[1] in ("sigma_8", "s_8", "log1e10as", "omega_m")
+
+
+def foreign_spellings(names: Iterable[str]) -> list[str]:
+    """Those cosmological names that set the matter density or the amplitude in another module's way."""
+    return [
+        name
+        for name in names
+        if name not in NAMES and (name in _MATTER | _AMPLITUDE or _LOOKALIKE.match(name))
+    ]
+
+
+def _reach(name: Name) -> float:
+    return _GROWTH_REACH if name[0] == GROWTH_SECTION else _REACH.get(name, 0.0)
+
+
+def _widest_range(name: Name) -> tuple[float, float]:
+    if name[0] == COSMOLOGY and name[1] in FULL_RANGE:
+        return FULL_RANGE[name[1]]
+    return -math.inf if name[1] in ("ln_amplitude", "log1e10as") else 0.0, math.inf
+
+
+def _check_spellings(names: Iterable[str]) -> None:
+    for quantity, spellings in (("matter density", _MATTER), ("amplitude", _AMPLITUDE)):
+        if spellings.keys().isdisjoint(names):
+            raise InputError(
+                f"to be blinded, [{COSMOLOGY}] must set the {quantity} by one of {', '.join(spellings)}"
+            )

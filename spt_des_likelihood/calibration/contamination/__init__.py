@@ -1,0 +1,1 @@
+"""`calibrate contamination`: the share of sources that are cluster members."""

@@ -1,0 +1,180 @@
+"""The P(z) decomposition: sources' photo-z estimates as the field's plus the members' (B Eq. 19 to 27)."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from spt_des_likelihood.calibration.contamination.photo_z_counts import Histograms
+from spt_des_likelihood.dataset.calibration import Contamination
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.lensing.wide.member_redshifts import MemberRedshifts
+from spt_des_likelihood.lensing.wide.members import member_fraction
+from spt_des_likelihood.numerics.arrays import Floats
+
+#: A vector of parameters starts with those of `MemberRedshifts`, then these, then the amplitudes A_i.
+_CONCENTRATION, _SLOPE, _LENGTH, _OFFSET, _AMPLITUDES = range(4, 9)
+NAMES = (
+    *MemberRedshifts._fields,
+    "log_concentration",
+    "richness_slope",
+    "correlation_length",
+    "amplitude_offset",
+)
+#: The mean and width of broad Gaussian priors, which keep a small sample's fit finite.
+_PRIORS = [(0.03, 0.2), (0.0, 0.5), (0.1, 0.1), (0.0, 0.2), (0.5, 0.5), (0.7, 1.0), (0.0, 1.7), (-3.5, 1.5)]
+_AMPLITUDE_PRIOR = (0.0, 3.0)
+#: The vector holds the logit of ln(correlation length) in this range, where its prior is nearly flat.
+#: At greater lengths, B Eq. 26 has a narrow spike at equal amplitudes, which would trap a weak signal's fit.
+_LENGTH_RANGE = (0.04, 0.12)
+_FIRST_NODE, _NODE_STEP = 0.2, 0.08  # B Eq. 21
+_STEP = 1e-6
+_SAMPLE_PAIRS = 500
+
+
+def redshift_nodes(lens_redshift: Floats) -> Floats:
+    """B Eq. 21, cut or extended to span the lenses."""
+    low, high = (np.array([lens_redshift.min(), lens_redshift.max()]) - _FIRST_NODE) / _NODE_STEP
+    return _FIRST_NODE + _NODE_STEP * np.arange(math.floor(low), math.floor(high) + 2)
+
+
+def regularisation(amplitudes: Floats, redshifts: Floats, length: float) -> tuple[Floats, Floats]:
+    """B Eq. 25 and 26 for each pair of amplitudes: ln L is -ln D - pull^2 / 2. Returns D and the pull."""
+    first, second = np.triu_indices(len(redshifts), 1)
+    width = -np.expm1(-0.5 * ((redshifts[first] - redshifts[second]) / length) ** 2) / (
+        2 * math.pi * length**0.5
+    )
+    return width, (amplitudes[first] - amplitudes[second]) / width
+
+
+class Lenses(NamedTuple):
+    redshift: Floats
+    richness: Floats
+    miscentering_radius: Floats
+
+
+class Decomposition:
+    """The posterior of one set of histograms. B Eq. 26 is averaged over the pairs, unless `summed`."""
+
+    def __init__(self, histograms: Histograms, lenses: Lenses, *, summed: bool = False) -> None:
+        self.histograms, self.lenses = histograms, lenses
+        self.nodes = redshift_nodes(lenses.redshift[histograms.lens])
+        self._strength = 1.0 if summed else 1 / math.comb(len(self.nodes), 2)
+        self._prior_mean, self._prior_width = np.transpose(_PRIORS + [_AMPLITUDE_PRIOR] * len(self.nodes))
+        self._annuli = Lenses._make(column[histograms.lens] for column in lenses)
+        self._field = histograms.field[histograms.lens]
+
+    def contamination(self, vector: Floats) -> Contamination:
+        low, high = _LENGTH_RANGE
+        return Contamination.model_construct(
+            redshifts=self.nodes.tolist(),
+            amplitudes=vector[_AMPLITUDES:].tolist(),
+            amplitude_offset=vector[_OFFSET],
+            correlation_length=low * (high / low) ** special.expit(vector[_LENGTH]),
+            log_concentration=vector[_CONCENTRATION],
+            richness_slope=vector[_SLOPE],
+        )
+
+    def named(self, vector: Floats) -> dict[str, float]:
+        names = [*NAMES, *(f"amplitude_{n}" for n in range(len(self.nodes)))]
+        length = self.contamination(vector).correlation_length
+        return dict(zip(names, vector.tolist(), strict=True)) | {"correlation_length": float(length)}
+
+    def fraction(self, vector: Floats) -> Floats:
+        """f_cl in each annulus."""
+        return member_fraction(
+            self.contamination(vector), radius=self.histograms.radius, **self._annuli._asdict()
+        )
+
+    def members(self, vector: Floats) -> Floats:
+        """The share of each lens's members in each column of the histograms."""
+        mean, width = MemberRedshifts(*vector[:_CONCENTRATION]).at(self.lenses.redshift)
+        below = special.ndtr((self.histograms.edges - mean[:, None]) / width[:, None])
+        return np.diff(below, prepend=0.0, append=1.0)
+
+    def _penalties(self, vector: Floats) -> Floats:
+        """The regularisation's sum of ln D, then the terms whose squares make up the rest of the prior."""
+        length = self.contamination(vector).correlation_length
+        width, pull = regularisation(vector[_AMPLITUDES:], self.nodes, length)
+        standardised = (vector - self._prior_mean) / self._prior_width
+        return np.r_[self._strength * np.log(width).sum(), self._strength**0.5 * pull, standardised]
+
+    def cost(self, vector: Floats) -> tuple[float, Floats, Floats]:
+        """Minus B Eq. 27, its gradient and its Gauss-Newton curvature."""
+        counts, lens = self.histograms.counts, self.histograms.lens
+        shape, amount = slice(_CONCENTRATION), slice(_CONCENTRATION, None)
+        fraction, fraction_slopes = _with_slopes(self.fraction, vector, amount)
+        members, member_slopes = _with_slopes(self.members, vector, shape)
+        excess = members[lens] - self._field
+        relative = np.maximum(1 + fraction[:, None] * excess / self._field, 1e-12)  # B Eq. 23, over P_field
+        # The derivatives of ln P by f_cl, and by the members' parameters.
+        by_fraction = excess / (relative * self._field)
+        by_shape = member_slopes[:, lens] * (fraction[:, None] / (relative * self._field))
+        weighted = counts * by_fraction
+
+        penalties, penalty_slopes = _with_slopes(self._penalties, vector, slice(None))
+        gradient = penalty_slopes @ np.r_[1.0, penalties[1:]]
+        gradient[amount] -= fraction_slopes @ weighted.sum(axis=1)
+        gradient[shape] -= np.tensordot(by_shape, counts)
+        curvature = penalty_slopes[:, 1:] @ penalty_slopes[:, 1:].T
+        curvature[amount, amount] += (
+            fraction_slopes * (weighted * by_fraction).sum(axis=1) @ fraction_slopes.T
+        )
+        curvature[shape, shape] += np.tensordot(by_shape * counts, by_shape, ((1, 2), (1, 2)))
+        mixed = np.einsum("paz,az->pa", by_shape, weighted) @ fraction_slopes.T
+        curvature[shape, amount] += mixed
+        curvature[amount, shape] += mixed.T
+        value = penalties[0] + 0.5 * penalties[1:] @ penalties[1:] - np.sum(counts * np.log(relative))
+        return float(value), gradient, curvature
+
+    def fit(self, generator: np.random.Generator, on_step: Callable[[], object]) -> "DecompositionFit":
+        cost = lru_cache(maxsize=2)(lambda key: self.cost(np.array(key)))
+        start = self._prior_mean.copy()
+        start[_LENGTH] = -0.5
+        result = optimize.minimize(
+            lambda vector: cost(tuple(vector))[:2],
+            start,
+            jac=True,
+            hess=lambda vector: cost(tuple(vector))[2],
+            method="trust-exact",
+            callback=lambda _: on_step(),
+            options={"gtol": 0.02, "initial_trust_radius": 0.1, "maxiter": 200},
+        )
+        _, gradient, precision = cost(tuple(result.x))
+        if not gradient @ np.linalg.solve(precision, gradient) < 0.1:
+            raise InputError(
+                "the P(z) decomposition found no peak; check that 'columns.photo_z' holds redshifts"
+            )
+        return DecompositionFit(self, result.x, precision, _draw(result.x, precision, generator))
+
+
+class DecompositionFit(NamedTuple):
+    model: Decomposition
+    peak: Floats
+    precision: Floats
+    samples: Floats
+
+    def errors(self) -> dict[str, float]:
+        """Laplace's, by the names of `Decomposition.named`."""
+        spread = np.sqrt(np.diag(np.linalg.inv(self.precision)))
+        above, below = self.model.named(self.peak + spread), self.model.named(self.peak - spread)
+        return {name: (above[name] - below[name]) / 2 for name in above}
+
+
+def _draw(peak: Floats, precision: Floats, generator: np.random.Generator) -> Floats:
+    """Mirrored pairs of samples at the peak's correlation length, on which f_cl depends far from linearly."""
+    free = np.arange(len(peak)) != _LENGTH
+    root = np.linalg.cholesky(np.linalg.inv(precision[np.ix_(free, free)]))
+    steps = np.zeros((_SAMPLE_PAIRS, len(peak)))
+    steps[:, free] = generator.standard_normal((_SAMPLE_PAIRS, free.sum())) @ root.T
+    return peak + np.vstack([steps, -steps])
+
+
+def _with_slopes(function: Callable[[Floats], Floats], vector: Floats, which: slice) -> tuple[Floats, Floats]:
+    value = function(vector)
+    return value, np.array(
+        [function(vector + step) - value for step in _STEP * np.identity(len(vector))[which]]
+    ) / _STEP

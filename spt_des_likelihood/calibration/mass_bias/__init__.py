@@ -1,0 +1,1 @@
+"""`calibrate mass-bias`: the lensing mass against the true one, from simulated halos."""

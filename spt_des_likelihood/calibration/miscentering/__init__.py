@@ -1,0 +1,1 @@
+"""`calibrate miscentering`: how far measured centres lie from the true ones."""

@@ -1,0 +1,1 @@
+"""`model-profile`: the average matter profile of simulated halos."""

@@ -1,0 +1,112 @@
+"""Average simulated halos' profiles into a model profile, S Eq. 11 to 14 and Sec. 4.2."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import roots_laguerre
+
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.dataset.calibration import Miscentering
+from spt_des_likelihood.dataset.halo_profiles import HaloProfile
+from spt_des_likelihood.dataset.profile_table import NEEDED_RANGE, ScaledProfile
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.lensing.wide.matter_profile import halo_units
+from spt_des_likelihood.lensing.wide.miscentering import PIVOT_RICHNESS
+from spt_des_likelihood.numerics.arrays import Floats
+
+_RADII_PER_DECADE = 15
+#: Nodes for the mean over a Rayleigh distribution of unit scale, in which s^2 / 2 is exponential.
+_HALF_SQUARES, _OFFSET_WEIGHTS = roots_laguerre(24)
+_COSINES = np.cos(np.pi * (np.arange(24) + 0.5) / 24)
+
+
+class Simulation(NamedTuple):
+    halos: list[HaloProfile]
+    omega_m: float  #: of a flat LCDM universe
+
+    def rescaled(self, halo: HaloProfile) -> HaloProfile:
+        """S Eq. 11: the radius over R200c, and the densities over R200c rho_crit."""
+        ln_expansion_rate = 0.5 * math.log(self.omega_m * (1 + halo.redshift) ** 3 + 1 - self.omega_m)
+        ln_r200c, unit = halo_units(math.log(halo.mass / PIVOT_MASS), ln_expansion_rate)
+        return halo._replace(
+            radius=halo.radius / math.exp(ln_r200c),
+            sigma=halo.sigma / unit,
+            delta_sigma=halo.delta_sigma / unit,
+        )
+
+
+def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
+    """The mean profile about centres that are off by S Eq. 42, for the richness of S Eq. 26 and Table 2."""
+    richness = 37.6 * (halo.mass / PIVOT_MASS) ** 1.27 * ((1 + halo.redshift) / 1.6) ** -0.349
+    widths = np.array([model.sigma_0, model.sigma_1]) * (richness / PIVOT_RICHNESS) ** model.richness_exponent
+    offset = np.outer(widths, np.sqrt(2 * _HALF_SQUARES)).reshape(-1, 1, 1)
+    weights = np.outer([model.rho, 1 - model.rho], _OFFSET_WEIGHTS).ravel()
+    radius = halo.radius[:, None]
+    distance = np.sqrt(radius**2 + offset**2 - 2 * radius * offset * _COSINES)
+    # S Eq. 12 gives Sigma. By Gauss's theorem, the mean inside the circle is an integral around it too.
+    surface = _interpolated(distance, halo.radius, halo.sigma)
+    inside = _interpolated(distance, halo.radius, halo.sigma + halo.delta_sigma) * (
+        1 - offset * _COSINES / radius
+    )
+    surface, inside = weights @ surface.mean(axis=2), weights @ inside.mean(axis=2)
+    return halo._replace(sigma=surface, delta_sigma=inside - surface)
+
+
+def _interpolated(at: Floats, radius: Floats, values: Floats) -> Floats:
+    """Linear in ln radius for radius times the values, which is nearly flat. The core is held flat."""
+    at = np.maximum(at, radius[0])
+    return np.interp(np.log(at), np.log(radius), radius * values) / at
+
+
+def common_radii(halos: Sequence[HaloProfile]) -> Floats:
+    """Evenly spaced in ln radius, over the range that 90% of the halos of every snapshot reach."""
+    redshift, first, last = np.transpose([(each.redshift, each.radius[0], each.radius[-1]) for each in halos])
+    snapshots = [redshift == each for each in np.unique(redshift)]
+    low = max(np.quantile(first[each], 0.9, method="higher") for each in snapshots)
+    high = min(np.quantile(last[each], 0.1, method="lower") for each in snapshots)
+    if not high > 1.5 * low:
+        raise InputError("the halos have too few radii in common; measure them all over the same range")
+    return _radii_between(low, high)
+
+
+def _radii_between(low: float, high: float) -> Floats:
+    return np.geomspace(low, high, math.ceil(_RADII_PER_DECADE * math.log10(high / low)) + 1)
+
+
+def on_radii(halos: Sequence[HaloProfile], radii: Floats) -> np.ma.MaskedArray:
+    """Sigma and Delta Sigma, shape (halos, 2, radii). They are masked beyond a halo's own radii."""
+    values = [[_interpolated(radii, h.radius, each) for each in (h.sigma, h.delta_sigma)] for h in halos]
+    beyond = [[(radii < each.radius[0]) | (radii > each.radius[-1])] * 2 for each in halos]
+    return np.ma.array(values, mask=beyond)
+
+
+def model_profile(
+    simulations: Sequence[Simulation], miscentering: Miscentering | None
+) -> list[ScaledProfile]:
+    """S Eq. 14 for each snapshot. Simulations count equally, each interpolated to all the redshifts."""
+    groups = [
+        [each.rescaled(miscentered(halo, miscentering) if miscentering else halo) for halo in each.halos]
+        for each in simulations
+    ]
+    ends = np.array([common_radii(halos)[[0, -1]] for halos in groups])
+    low, high = ends[:, 0].max(), ends[:, 1].min()
+    if low > NEEDED_RANGE[0] or high < NEEDED_RANGE[1]:
+        raise InputError(
+            f"most halos' profiles span only {low:.2g} to {high:.2g} R200c, and the model needs "
+            f"{NEEDED_RANGE[0]:g} to {NEEDED_RANGE[1]:g}; is 'radius' in physical Mpc/h?"
+        )
+    radii = _radii_between(low, high)
+    redshifts = np.unique([halo.redshift for halos in groups for halo in halos])
+    total = np.zeros((len(redshifts), 2, len(radii)))
+    for halos in groups:
+        snapshots, snapshot = np.unique([halo.redshift for halo in halos], return_inverse=True)
+        values = on_radii(halos, radii)
+        means = np.array([values[snapshot == each].mean(axis=0) for each in range(len(snapshots))])
+        shares = [np.interp(redshifts, snapshots, each) for each in np.identity(len(snapshots))]
+        total += np.einsum("sz,swr->zwr", shares, means) / len(groups)
+    return [
+        ScaledProfile(float(redshift), radii, excess, surface)
+        for redshift, (surface, excess) in zip(redshifts, total, strict=True)
+    ]

@@ -1,0 +1,85 @@
+"""How much of the variation among simulated halos' average profiles the rescaling removes, S Sec. 3.1."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.calibration.model_profile.averaging import Simulation, common_radii, on_radii
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+
+
+class Averages(NamedTuple):
+    """Delta Sigma, physical (S Eq. 13) or rescaled (S Eq. 14). It is NaN where there is no halo."""
+
+    radius: Floats
+    by_cell: Floats  #: (snapshots, mass bins, radii)
+    by_redshift: Floats  #: (snapshots, radii)
+    by_mass: Floats  #: (mass bins, radii)
+    #: The standard deviation over the mean, at each radius: among redshifts, then among masses.
+    variation: tuple[Floats, Floats]
+
+
+class SelfSimilarity(NamedTuple):
+    redshifts: Floats
+    mass_edges: Floats  #: Msun/h
+    physical: Averages
+    rescaled: Averages
+
+    def columns(self) -> dict[str, Any]:
+        """S Fig. 3, as a table."""
+        both = self.physical, self.rescaled
+        return {
+            "profile": np.repeat(["physical", "rescaled"], [len(each.radius) for each in both]),
+            "radius": np.concatenate([each.radius for each in both]),
+            "variation_with_redshift": np.concatenate([each.variation[0] for each in both]),
+            "variation_with_mass": np.concatenate([each.variation[1] for each in both]),
+        }
+
+    def summary(self) -> list[str]:
+        """The variations averaged over radius, where there are enough halos to measure them."""
+        lines = []
+        for name, *pair in zip(
+            ("redshift", "mass"), self.physical.variation, self.rescaled.variation, strict=True
+        ):
+            before, after = (np.ma.masked_invalid(each).mean() for each in pair)
+            if before and after:
+                change = f"{before:.1%}, and {after:.1%} rescaled; {before / after:.1f} times less"
+                lines.append(f"  variation with {name}: {change}")
+        return lines
+
+
+def self_similarity(simulation: Simulation, mass_bins: int) -> SelfSimilarity:
+    """In bins of mass that hold equal numbers of halos."""
+    redshifts, snapshot = np.unique([halo.redshift for halo in simulation.halos], return_inverse=True)
+    mass = np.array([halo.mass for halo in simulation.halos])
+    edges = np.quantile(mass, np.linspace(0, 1, mass_bins + 1))
+    mass_bin = np.digitize(mass, edges[1:-1])
+
+    found = []
+    for is_rescaled in (False, True):
+        halos = list(map(simulation.rescaled, simulation.halos)) if is_rescaled else simulation.halos
+        radii = common_radii(halos)
+        excess = on_radii(halos, radii)[:, 1]
+        by_cell = _means(excess, snapshot * mass_bins + mass_bin, len(redshifts) * mass_bins)
+        by_cell = by_cell.reshape(len(redshifts), mass_bins, -1)
+        by_redshift, by_mass = _means(excess, snapshot, len(redshifts)), _means(excess, mass_bin, mass_bins)
+        # S Sec. 3.1.3 fixes the other variable for physical profiles, and pools it for rescaled ones.
+        groups = (
+            (by_redshift[:, None], by_mass[:, None]) if is_rescaled else (by_cell, by_cell.swapaxes(0, 1))
+        )
+        found.append(
+            Averages(radii, by_cell, by_redshift, by_mass, (_variation(groups[0]), _variation(groups[1])))
+        )
+    return SelfSimilarity(redshifts, edges, *found)
+
+
+def _means(values: np.ma.MaskedArray, group: Integers, count: int) -> Floats:
+    member = (group == np.arange(count)[:, None]).astype(float)
+    halos = member @ ~np.ma.getmaskarray(values)
+    return member @ values.filled(0.0) / np.where(halos > 0, halos, np.nan)
+
+
+def _variation(averages: Floats) -> Floats:
+    """The fractional scatter along the first axis, averaged over the second. It needs two averages."""
+    known = np.ma.masked_invalid(averages)
+    return np.ma.filled((known.std(axis=0, ddof=1) / known.mean(axis=0)).mean(axis=0), np.nan)

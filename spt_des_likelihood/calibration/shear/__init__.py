@@ -1,0 +1,1 @@
+"""`calibrate shear`: each cluster's profile, from a source catalogue."""

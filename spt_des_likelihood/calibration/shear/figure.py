@@ -1,0 +1,47 @@
+"""The stacked shear, the null test, the errors and the efficiency ratios (B Fig. 4 and 12)."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from spt_des_likelihood.calibration.panels import RADIUS_LABEL, panels
+from spt_des_likelihood.calibration.shear.null_tests import EfficiencyRatios, MeasuredStack
+from spt_des_likelihood.calibration.shear.sums import Profiles
+
+
+def shear_figure(profiles: Profiles, stack: MeasuredStack, ratios: EfficiencyRatios) -> Figure:
+    figure, (stacked, null, errors, efficiency) = panels(2, 2)
+    stacked.errorbar(stack.radius, stack.g_t, stack.error, fmt="o", label="tangential")
+    stacked.errorbar(
+        stack.radius, stack.g_x, stack.error, fmt="x", label=f"cross (p = {stack.null_probability:.2g})"
+    )
+    stacked.axhline(0, color="0.7", zorder=0)
+    stacked.set(title="Stacked shear", xlabel=RADIUS_LABEL, ylabel="g")
+    stacked.legend()
+
+    pulls = np.linspace(-4.5, 4.5, 46)
+    null.hist(profiles.g_x / profiles.error, pulls, density=True, color="0.7")
+    null.plot(pulls, stats.norm.pdf(pulls), label="unit normal")
+    null.set(title="Cross shear of each annulus", xlabel="cross shear / error")
+    null.legend()
+
+    errors.semilogx(profiles.sources, profiles.bootstrap_error / profiles.error, ".", markersize=2, alpha=0.5)
+    errors.axhline(1, color="k", linewidth=1)
+    errors.set(title="Errors", xlabel="sources in the annulus", ylabel="bootstrap / shape noise", ylim=(0, 2))
+
+    for place, (ratio, median, turning) in enumerate(
+        zip(ratios.ratio, ratios.median, ratios.turning_redshift, strict=True)
+    ):
+        colour = f"C{place}"
+        efficiency.plot(
+            ratios.redshift, ratio, color=colour, label=f"bin {ratios.bins[place]} / {ratios.bins[place + 1]}"
+        )
+        efficiency.plot(median, np.interp(median, ratios.redshift, ratio), "o", color=colour)
+        efficiency.axvline(turning, color=colour, linestyle=":")
+    efficiency.set(
+        title="Efficiency ratios", xlabel="lens redshift (dot: median source; dotted: turning point)"
+    )
+    efficiency.set_ylim(0, 1.3)
+    if len(ratios.ratio):
+        efficiency.legend()
+    return figure

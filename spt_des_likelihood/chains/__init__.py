@@ -1,0 +1,1 @@
+"""Read and unblind the chains that CosmoSIS writes."""

@@ -1,0 +1,1 @@
+"""The linear power spectrum and sigma(M, z), from CAMB or its emulator."""

@@ -1,0 +1,1 @@
+"""Turn published files into datasets: one file for each sample."""

@@ -1,0 +1,1 @@
+"""Read any table, in the format and with the headings that its authors chose."""

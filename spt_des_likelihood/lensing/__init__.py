@@ -1,0 +1,1 @@
+"""The shear of a halo, and the likelihood of its lensing mass."""

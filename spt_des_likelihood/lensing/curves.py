@@ -1,0 +1,76 @@
+"""The form of a shear likelihood: a curve in the lensing mass, one for each lens.
+
+It is a polynomial in `_compressed` mass, from no mass at all up to a ceiling that the data rule out.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
+from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
+from spt_des_likelihood.numerics.simd.jit import formula
+
+#: The rows of a table of curves: the ceiling in ln(M_WL / PIVOT_MASS), the slope there, and the polynomial.
+CEILING, END_SLOPE, POLYNOMIAL = range(3)
+#: A polynomial with more terms would lose its digits.
+MAX_TERMS = 26
+#: This far below the ceiling in ln M_WL, there is no shear.
+_SPAN = 28.0
+
+
+@formula
+def _compressed(below_ceiling: Real) -> Real:
+    """Runs from 0 to 1 much as the cube root of the mass does, but needs no exponential."""
+    base = np.maximum(1 - below_ceiling * (1 / _SPAN), 0.0)
+    fourth = (base * base) * (base * base)
+    return fourth * fourth
+
+
+@formula
+def ln_shear_likelihood(ln_mass: Real, curve: Real) -> Real:
+    """ln P(g_t | M_WL) for ln_mass = ln(M_WL / PIVOT_MASS). Past the ceiling it falls as chi^2 would."""
+    compressed = _compressed(curve[CEILING] - ln_mass)
+    inside = np.minimum(compressed, 1.0)
+    beyond = compressed - inside
+    return horner(2 * inside - 1, curve[POLYNOMIAL:]) + curve[END_SLOPE] * beyond * (1 + 1.5 * beyond)
+
+
+class CurveGrid(NamedTuple):
+    below_ceiling: Floats  #: in ln M_WL, for each node
+    to_curve: Floats  #: from ln L at the nodes to a curve's rows from END_SLOPE on
+
+    @classmethod
+    def of(cls, size: int) -> "CurveGrid":
+        grid, fitted = ChebyshevGrid(0.0, 1.0, size), ChebyshevGrid(0.0, 1.0, min(size, MAX_TERMS))
+        series = np.linalg.inv(chebyshev.chebvander(grid.unit_nodes, size - 1))[: fitted.size]
+        resampled = chebyshev.chebvander(fitted.unit_nodes, fitted.size - 1) @ series
+        to_curve = np.vstack([fitted.interpolation([1.0], derivative=1), fitted.to_coefficients])
+        return cls(_SPAN * (1 - grid.nodes**0.125), to_curve @ resampled)
+
+
+def find_ceilings(
+    predict: Callable[[Floats], tuple[Floats, Mask]], lens: Integers, shear: Floats, error: Floats
+) -> tuple[Floats, Floats]:
+    """For each lens, a mass that is ruled out with room to spare, and the signal-to-noise ratio.
+
+    `predict` takes each lens's ln(M_WL / PIVOT_MASS), and gives each annulus's shear and whether the
+    halo is too strong a lens there. The ratio is the measured one or, if higher, that of the pivot mass.
+    """
+
+    def strength(ln_mass: Floats) -> tuple[Floats, Floats, Floats]:
+        predicted, too_strong = predict(ln_mass)
+        expected = np.sqrt(np.bincount(lens, (predicted / error) ** 2))
+        measured = np.bincount(lens, predicted * shear / error**2) / np.maximum(expected, 1e-30)
+        return expected, measured, np.bincount(lens, too_strong)
+
+    at_pivot, measured, _ = strength(np.zeros(lens.max() + 1))
+    ruled_out = 1.5 * np.maximum(measured, 0) + 10
+    ceiling, step = np.ones(len(at_pivot)), 2.5
+    for _ in range(8):
+        expected, _, too_strong = strength(ceiling)
+        ceiling += np.where((expected > ruled_out) | (too_strong > 0), -step, step)
+        step /= 2
+    return ceiling, np.maximum(at_pivot, np.abs(measured))

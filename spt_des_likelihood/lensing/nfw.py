@@ -1,0 +1,82 @@
+"""The projected NFW profile. Masses are in Msun/h and lengths in physical Mpc/h."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS
+from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.numerics.polynomials import clip, fit_polynomial, horner
+from spt_des_likelihood.numerics.simd.jit import formula
+
+_LN_VOLUME_AT_PIVOT = math.log(3 * PIVOT_MASS / (4 * math.pi * CRITICAL_DENSITY_TODAY))
+#: The polynomials below hold for ln x in this range, which is x from 0.007 to 400.
+_LN_X_MIN, _LN_X_MAX = -5.0, 6.0
+
+
+class Radius(NamedTuple):
+    """A length with its logarithm, which hot loops would otherwise take again and again."""
+
+    value: Real
+    ln: Real
+
+
+def exact_shapes(x: Floats) -> tuple[Floats, Floats]:
+    """Sigma and Delta Sigma over 2 rho_s r_s, at x = r / r_s other than 1 (Bartelmann 1996)."""
+    root = np.sqrt(np.abs(x**2 - 1))
+    angle = np.where(x < 1, np.arccosh(np.maximum(1 / x, 1)), np.arccos(np.minimum(1 / x, 1))) / root
+    surface = (1 - angle) / (x**2 - 1)
+    return surface, 2 * (angle + np.log(x / 2)) / x**2 - surface
+
+
+def _fit_shape(which: int) -> tuple[float, ...]:
+    """Times (1 + x)^2, each shape is nearly linear in ln x at both ends; the fit is good to 5e-6."""
+
+    def flattened(ln_x: Floats) -> Floats:
+        return exact_shapes(np.exp(ln_x))[which] * (1 + np.exp(ln_x)) ** 2
+
+    return fit_polynomial(flattened, _LN_X_MIN, _LN_X_MAX, degree=18)
+
+
+_SURFACE, _EXCESS = _fit_shape(0), _fit_shape(1)
+
+
+@formula
+def shapes(radius: Radius, inverse_scale_radius: Radius) -> tuple[Real, Real]:
+    """`exact_shapes` with no branch or transcendental function."""
+    ln_x = clip(radius.ln + inverse_scale_radius.ln, _LN_X_MIN, _LN_X_MAX)
+    one_plus_x = 1 + radius.value * inverse_scale_radius.value
+    falloff = 1 / (one_plus_x * one_plus_x)
+    return horner(ln_x, _SURFACE) * falloff, horner(ln_x, _EXCESS) * falloff
+
+
+@formula
+def _enclosed(x: Real) -> Real:
+    """The mass within x scale radii, over 4 pi rho_s r_s^3."""
+    return np.log(1 + x) - x / (1 + x)
+
+
+def ln_mass_ratio(concentration: Real, overdensity: Real) -> Real:
+    """ln(M / M200c) for the mass within `overdensity` times the critical density, given c200c."""
+    x = np.geomspace(500, 0.01, 5000)
+    density = overdensity / 200 * _enclosed(concentration) / concentration**3
+    return np.interp(np.log(density), np.log(_enclosed(x) / x**3), np.log(_enclosed(x))) - np.log(
+        _enclosed(concentration)
+    )
+
+
+@formula
+def ln_halo_radius(ln_mass: Real, ln_expansion_rate: Real, overdensity: float) -> Real:
+    """ln of the radius that holds ln_mass = ln(M / PIVOT_MASS) at `overdensity` times critical."""
+    return (_LN_VOLUME_AT_PIVOT - math.log(overdensity) + ln_mass - 2 * ln_expansion_rate) * (1 / 3)
+
+
+@formula
+def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: Real) -> tuple[Radius, Real]:
+    """1 / r_s, and 2 rho_s r_s in h Msun / Mpc^2, for ln_mass = ln(M200c / PIVOT_MASS)."""
+    ln_inverse = np.log(concentration) - ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
+    inverse = np.exp(ln_inverse)
+    amplitude = PIVOT_MASS / (2 * math.pi * _enclosed(concentration)) * np.exp(ln_mass) * inverse * inverse
+    return Radius(inverse, ln_inverse), amplitude

@@ -1,0 +1,1 @@
+"""Lensing by deep pointings at chosen clusters, as with HST or Megacam."""

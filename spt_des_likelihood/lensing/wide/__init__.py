@@ -1,0 +1,1 @@
+"""Lensing by a wide survey such as DES: shallow, in source bins, about measured centres."""

@@ -1,0 +1,173 @@
+"""The model of the rescaled matter profile (S Sec. 4.2), and the shear that it gives at many masses."""
+
+import math
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY
+from spt_des_likelihood.dataset.profile_table import ScaledProfile, read_profile_table
+from spt_des_likelihood.lensing.nfw import Radius, exact_shapes, ln_halo_radius, nfw_scales
+from spt_des_likelihood.lensing.wide.wide_shear import (
+    CONCENTRATION,
+    LensGeometry,
+    WideShearModel,
+    mean_reduced_shear,
+    miscentered_halo,
+    surface_densities,
+)
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.numerics.simd.jit import formula, kernel
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, in_batches
+
+#: A table is resampled on this grid in ln(R / R200c), finely enough to interpolate linearly.
+_LN_RADII = np.linspace(-5.0, 5.0, 2000)
+#: The convergence is held below this, so that no mass in a corner of the prior meets the pole at 1.
+_MAX_CONVERGENCE = 0.8
+
+
+@formula
+def halo_units(ln_mass: Real, ln_expansion_rate: Real) -> tuple[Real, Real]:
+    """ln R200c in Mpc/h, and the unit R200c rho_crit of S Eq. 11 in h Msun / Mpc^2."""
+    ln_radius = ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
+    return ln_radius, CRITICAL_DENSITY_TODAY * np.exp(ln_radius + 2 * ln_expansion_rate)
+
+
+def scaled_nfw(scaled_radius: Floats) -> Floats:
+    """Sigma and Delta Sigma over R200c rho_crit, for a centred halo of the concentration in B Eq. 28."""
+    amplitude = nfw_scales(0.0, 0.0, CONCENTRATION)[1] / halo_units(0.0, 0.0)[1]
+    return amplitude * np.array(exact_shapes(CONCENTRATION * scaled_radius))
+
+
+class ProfileGrid(NamedTuple):
+    """A table of the model profile, ready to interpolate."""
+
+    redshift: Floats
+    values: Floats  #: shape (redshifts, `_LN_RADII`, 2): the rescaled Sigma and Delta Sigma
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "ProfileGrid":
+        table = read_profile_table(Path(path).expanduser())
+        return cls(np.array([each.redshift for each in table]), np.array(list(map(_resampled, table))))
+
+
+def _resampled(profile: ScaledProfile) -> Floats:
+    """The ratio to NFW is a spline in ln radius, and keeps its end values outside the table."""
+    from scipy.integrate import cumulative_trapezoid
+    from scipy.interpolate import CubicSpline
+
+    ln_radius = np.log(profile.scaled_radius)
+    inside = np.clip(_LN_RADII, ln_radius[0], ln_radius[-1])
+    # The offset keeps clear of the removable singularity of NFW at one scale radius.
+    at_rows, on_grid = scaled_nfw(profile.scaled_radius * (1 + 1e-5 * math.pi)), scaled_nfw(np.exp(_LN_RADII))
+    excess = on_grid[1] * CubicSpline(ln_radius, profile.delta_sigma / at_rows[1])(inside)
+    if np.isfinite(profile.sigma).all():
+        surface = on_grid[0] * CubicSpline(ln_radius, profile.sigma / at_rows[0])(inside)
+    else:  # by S Eq. 3 and 7, the mean Sigma inside R falls with ln R at the rate 2 Delta Sigma
+        surface = 2 * cumulative_trapezoid(excess[::-1], -_LN_RADII[::-1], initial=0)[::-1] - excess
+    return np.c_[surface, excess]
+
+
+class _PaddedAnnuli(NamedTuple):
+    """Padded to whole blocks of lanes."""
+
+    lens: Integers  #: (blocks, WIDTH)
+    angle: Floats
+    ln_angle: Floats
+    response: Floats  #: (source bins, annuli)
+
+
+class ProfileShear:
+    """The reduced shear in some annuli, from a `table` or else from B Eq. 28 to 30."""
+
+    def __init__(
+        self, table: ProfileGrid | None, model: WideShearModel, rows: Integers, response: Floats
+    ) -> None:
+        """The annuli are these `rows` of the `model`, with this `response` of shape (bins, rows)."""
+        padded = in_batches(np.arange(len(rows)))
+        angle = model.angle[rows[padded.ravel()]]
+        self._annuli = _PaddedAnnuli(
+            model.lens_of_annulus[rows[padded]], angle, np.log(angle), response.take(padded.ravel(), axis=1)
+        )
+        self._table, self._core = table, Radius(model.core_radius, np.log(model.core_radius))
+        if table:
+            self._place = np.interp(model.redshift, table.redshift, np.arange(len(table.redshift)))
+
+    def __call__(self, geometry: LensGeometry, ln_mass: Floats) -> Floats:
+        """From ln(M_WL / PIVOT_MASS), shape (masses, lenses), to g_t, shape (masses, annuli and padding)."""
+        distance = Radius(geometry.angular_distance, np.log(geometry.angular_distance))
+        if self._table:
+            ln_radius, unit = halo_units(ln_mass, geometry.ln_expansion_rate)
+            densities = _tabulated(
+                self._annuli, self._table.values, self._place, distance.ln - ln_radius, unit
+            )
+        else:
+            densities = _nfw(self._annuli, self._core, distance, geometry.ln_expansion_rate, ln_mass)
+        return _reduced_shear(self._annuli, densities, geometry.efficiency)
+
+
+@kernel
+def _nfw(
+    annuli: _PaddedAnnuli, cores: Radius, distance: Radius, ln_expansion_rate: Floats, ln_mass: Floats
+) -> Floats:
+    """Sigma and Delta Sigma, shape (2, masses, annuli)."""
+    densities = np.empty((2, len(ln_mass), len(annuli.angle)))
+    lanes, angle, ln_angle = as_lanes(densities), as_lanes(annuli.angle), as_lanes(annuli.ln_angle)
+    for block in range(len(annuli.lens)):
+        lens = annuli.lens[block]
+        core = Radius(gather(cores.value, lens), gather(cores.ln, lens))
+        radius = Radius(
+            angle[block] * gather(distance.value, lens), ln_angle[block] + gather(distance.ln, lens)
+        )
+        ln_rate = gather(ln_expansion_rate, lens)
+        for node in range(len(ln_mass)):
+            halo = miscentered_halo(gather(ln_mass[node], lens), ln_rate, core)
+            lanes[0, node, block], lanes[1, node, block] = surface_densities(halo, radius)
+    return densities
+
+
+@kernel
+def _tabulated(
+    annuli: _PaddedAnnuli, table: Floats, place: Floats, ln_radius_per_angle: Floats, unit: Floats
+) -> Floats:
+    """As `_nfw`. `place` is each lens's fractional row among the table's redshifts."""
+    densities, lenses = np.empty((2, len(unit), len(annuli.angle))), annuli.lens.ravel()
+    per_step = 1 / (_LN_RADII[1] - _LN_RADII[0])
+    for node in range(len(unit)):
+        for annulus, lens in enumerate(lenses):
+            along = (annuli.ln_angle[annulus] + ln_radius_per_angle[node, lens] - _LN_RADII[0]) * per_step
+            along = min(along, len(_LN_RADII) - 1.001) if along > 0 else 0.0
+            row, column = int(place[lens]), int(along)
+            next_row, across, along = min(row + 1, len(table) - 1), place[lens] - row, along - column
+            for which in range(2):
+                near = table[row, column, which] * (1 - along) + table[row, column + 1, which] * along
+                far = (
+                    table[next_row, column, which] * (1 - along) + table[next_row, column + 1, which] * along
+                )
+                densities[which, node, annulus] = unit[node, lens] * (near + across * (far - near))
+    return densities
+
+
+@kernel
+def _reduced_shear(annuli: _PaddedAnnuli, densities: Floats, efficiencies: Floats) -> Floats:
+    shear = np.empty(densities.shape[1:])
+    shear_lanes, density_lanes, responses = as_lanes(shear), as_lanes(densities), as_lanes(annuli.response)
+    scratch = empty_lanes(2, len(efficiencies))
+    efficiency, response = scratch[0], scratch[1]
+    for block in range(len(annuli.lens)):
+        best = 1e-300
+        for source_bin in range(len(efficiency)):
+            response[source_bin] = responses[source_bin, block]
+            own = gather(efficiencies[source_bin], annuli.lens[block])
+            efficiency[source_bin] = np.where(response[source_bin] > 0, own, 0.0)
+            best = np.maximum(efficiency[source_bin], best)
+        densest = _MAX_CONVERGENCE / best
+        for node in range(len(shear)):
+            surface, excess = (
+                np.minimum(density_lanes[0, node, block], densest),
+                density_lanes[1, node, block],
+            )
+            shear_lanes[node, block] = mean_reduced_shear(surface, excess, efficiency, response)
+    return shear

@@ -1,0 +1,101 @@
+"""Sample variance against shot noise in the counts of one field, B App. C."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import j1
+
+from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
+from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFT_GRID
+from spt_des_likelihood.cosmology.mass_function import Overdensity
+from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.power.boltzmann import linear_spectra
+from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
+from spt_des_likelihood.dataset.survey import Fields, Survey
+from spt_des_likelihood.likelihood.abundance import selected_density
+from spt_des_likelihood.likelihood.counts import count_rule
+from spt_des_likelihood.likelihood.parameters import checked, needed_sections
+from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.numerics.arrays import Floats
+
+_COLLAPSE_THRESHOLD = 1.686
+
+
+class CountErrors(NamedTuple):
+    """For each bin in redshift. The errors are relative to the count."""
+
+    edges: Floats
+    expected_count: Floats
+    halo_bias: Floats
+    shot_noise: Floats
+    sample_variance: Floats
+
+
+def count_errors(
+    survey: Survey, field: int, values: Parameters, *, bin_width: float, power: str
+) -> CountErrors:
+    """The field is taken to be a circle on the sky, and each bin a cylinder."""
+    parameters = checked(values, survey, needed_sections(survey))
+    solution = CosmologySolver(power)(parameters[COSMOLOGY])
+    universe = solution.universe(survey.manifest.halos, parameters)
+    ln_bias = np.log(_halo_bias(solution, survey.manifest.overdensity))
+    bias_weighted = universe._replace(
+        ln_mass_function=np.hstack([table + ln_bias for table in universe.tables()])
+    )
+    low, high = survey.manifest.redshift_range
+    edges = np.linspace(low, high, max(round((high - low) / bin_width), 1) + 1)
+
+    counts = []
+    alone = replace(survey, fields=Fields._make(column[[field]] for column in survey.fields))
+    for span in pairwise(edges):
+        rule = count_rule(
+            replace(alone, manifest=survey.manifest.model_copy(update={"redshift_range": span})), 1.0
+        )
+        density = selected_density(
+            alone, np.empty(0, dtype=np.int64), np.empty(0), np.empty(0), accuracy=1.0, counts=rule
+        )
+        counts.append(
+            [(rule.weights @ np.exp(density(parameters, each))).item() for each in (universe, bias_weighted)]
+        )
+    count, weighted = np.transpose(counts)
+
+    middles, h0 = (edges[1:] + edges[:-1]) / 2, solution.cosmology.h0
+    spectra = linear_spectra(solution.cosmology, np.append(0, middles))
+    distance = solution.background.at(middles)[0]
+    radii = distance / h0 * math.radians(math.sqrt(survey.fields.area_deg2[field] / math.pi))
+    lengths = np.diff(solution.background.at(edges)[0]) / h0
+    contrast = [
+        cylinder_rms(spectra.wavenumber, solution.a_s * spectrum, radius, length)
+        for spectrum, radius, length in zip(spectra.cdm_baryon[1:], radii, lengths, strict=True)
+    ]
+    return CountErrors(edges, count, weighted / count, count**-0.5, weighted / count * contrast)
+
+
+def cylinder_rms(wavenumber: Floats, power: Floats, radius: float, length: float) -> float:
+    """The rms density contrast in a cylinder, in any consistent units."""
+    ln_power = CubicSpline(np.log(wavenumber), np.log(power))
+    steps = np.arange(0.025, 60, 0.05)
+    across, along = steps[:, None] / radius, 2 * steps / length
+    ln_k = np.clip(np.log(np.hypot(across, along)), ln_power.x[0], ln_power.x[-1])
+    window = 2 * j1(steps[:, None]) / steps[:, None] * np.sin(steps) / steps
+    cell = 0.05 / radius * 0.1 / length
+    return math.sqrt(np.sum(across * window**2 * np.exp(ln_power(ln_k))) * cell / (2 * math.pi**2))
+
+
+def _halo_bias(solution: Solution, overdensity: Overdensity) -> Floats:
+    """Tinker et al. (2010), on the grid of the mass function."""
+    from colossus.lss.bias import modelTinker10
+
+    ln_rate = DISTANCE_TO_REDSHIFT_GRID @ solution.background.ln_expansion_rate
+    deltas = np.exp(overdensity.ln_over_mean(solution.cosmology.omega_m, REDSHIFT_GRID.nodes, ln_rate))
+    rows = zip(_COLLAPSE_THRESHOLD / np.exp(solution.variance.ln_sigma.T), deltas, strict=True)
+    with (
+        colossus_cosmology()
+    ):  # it wants one, though with an overdensity relative to the mean it has no effect
+        return np.transpose(
+            [modelTinker10(peak_heights, 0.0, f"{round(delta)}m") for peak_heights, delta in rows]
+        )

@@ -1,0 +1,93 @@
+"""Run the guided sampler inside CosmoSIS: on its pool of processes, with progress, and resumably."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cosmosis.runtime import logs
+
+from spt_des_likelihood.inference.record import Record
+from spt_des_likelihood.inference.sampler import GuidedSampler, begin
+from spt_des_likelihood.inference.trials import ThisProcess, Workers
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.stages.posterior import TruePosterior
+from spt_des_likelihood.stages.runs.checkpoints import Pacer
+from spt_des_likelihood.stages.runs.sampler_options import GuidedOptions
+
+#: What the tasks of this process run on. A pool can send a function, but not a pipeline.
+_posterior: TruePosterior | None = None
+
+
+def _perform(job: tuple[Callable[[Any, Any], Any], Any]) -> Any:
+    function, task = job
+    return function(_posterior, task)
+
+
+class _PoolWorkers:
+    def __init__(self, pool: Any) -> None:
+        self._pool = pool
+
+    def map(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        return self._pool.map(_perform, [(function, task) for task in tasks])
+
+
+class GuidedRun:
+    """Every rank makes one, and the first runs it. `file` keeps its record, and is resumed if it exists."""
+
+    def __init__(self, pipeline: Any, pool: Any, options: GuidedOptions, file: Path | None) -> None:
+        global _posterior
+        _posterior = self.posterior = TruePosterior(pipeline)
+        self.workers: Workers = _PoolWorkers(pool) if pool else ThisProcess(self.posterior)
+        self._goal, self._file, self._size = options.goal, file, len(self.posterior.names)
+        self._stored = None
+        if file and file.exists() and (not pool or pool.is_master()):
+            self._stored = Record.load(file, self.posterior.behind)
+        self.seed = self._stored.seed if self._stored else options.new_seed()
+
+    def stages(self, starts: Callable[[], Floats], *, explored: int = 0) -> Iterator[Floats]:
+        """Run to the end. Whenever the record is safe, yield the chain's rows: (steps, walkers, columns).
+
+        `starts` gives the points to climb from, if the run is a new one. It is, once another sampler
+        has `explored` more points than before.
+        """
+        if (record := self._stored) and record.explored == explored:
+            logs.overview(f"Resuming after {len(record.history) - 1} steps, warm-up included")
+        else:
+            logs.overview("Searching for the posterior's peaks")
+            record = begin(self.posterior, starts(), self._goal.walkers, self.seed, self.workers)
+            record.explored = explored
+        self.sampler = sampler = GuidedSampler(self.posterior, record, self._goal, self.workers)
+        saving = Pacer(lambda: record.save(self._file) if self._file else None)
+        while not sampler.is_finished:
+            if saving.run_if_due():
+                yield sampler.chain["row"]
+            sampler.advance()
+            logs.overview(sampler.progress())
+        if sampler.has_converged:
+            evidence = sampler.evidence()
+            logs.overview(f"Converged. ln Z = {evidence.value:.2f} +- {evidence.error:.2f}")
+        else:
+            print(_NOT_CONVERGED, file=sys.stderr)
+        saving.task()
+        yield sampler.chain["row"]
+
+    def report(self, output: Any, hints: Any) -> None:
+        """Write the end of the chain's file, and tell any later sampler where the posterior lies."""
+        chain = self.sampler.chain
+        output.final("guided_walkers", chain.shape[1])
+        output.final("converged", int(self.sampler.has_converged))
+        output.final("mean_acceptance_fraction", self.sampler.acceptance)
+        if evidence := self.sampler.record.evidence:
+            output.final("log_z", evidence.value)
+            output.final("log_z_error", evidence.error)
+        rows = np.concatenate(chain["row"])
+        hints.del_peak()
+        hints.set_from_sample(rows[:, : self._size], rows[:, -1])
+
+
+_NOT_CONVERGED = (
+    "The chain has NOT CONVERGED within its limit of steps. The posterior may have separate modes. "
+    "To go on, run again with moves = guided and a larger number of samples."
+)
