@@ -5,10 +5,10 @@ from typing import Any
 
 # Imported on first use, so that the command line and single stages start quickly.
 _MODULES = {
-    "AverageProfileLikelihood": "likelihood.stacked.full",
-    "ClusterLikelihood": "likelihood.full",
+    "AverageProfileLikelihood": "likelihood.single_point",
+    "ClusterLikelihood": "likelihood.single_point",
     "Dataset": "dataset.catalogue",
-    "Evaluation": "likelihood.full",
+    "Evaluation": "likelihood.single_point",
     "ImpossiblePoint": "errors",
     "InputError": "errors",
     "Mock": "mocks.draw",

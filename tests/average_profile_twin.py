@@ -9,7 +9,7 @@ from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.lensing.efficiency import LensingEfficiency
 from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.lensing.wide.miscentering import miscentering_radius
-from spt_des_likelihood.model.lensing_mass import LensingMassRelation
+from spt_des_likelihood.observables.wide_lensing import LensingMassRelation
 
 CRITICAL_DENSITY = 2.77536627e11
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from spt_des_likelihood import ClusterLikelihood, InputError, draw_mock, read_dataset, read_values
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
 from spt_des_likelihood.inference.fit import fit
+from spt_des_likelihood.likelihood.single_point import AverageProfileLikelihood
 from spt_des_likelihood.likelihood.stacked.binning import Binning
+from spt_des_likelihood.likelihood.stacked.calibration import reference_masses
 from spt_des_likelihood.likelihood.stacked.estimator import Rings
-from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
-from spt_des_likelihood.likelihood.stacked.lensing_masses import reference_masses
 from spt_des_likelihood.stages.posterior import PipelinePosterior, build_pipeline, dataset_override
 
 INI = Path("ini/average_profiles.ini")

@@ -16,7 +16,7 @@ from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.halo_profiles import HaloProfile
 from spt_des_likelihood.dataset.profile_table import read_profile_table
 from spt_des_likelihood.lensing.wide.matter_profile import scaled_nfw
-from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
+from spt_des_likelihood.likelihood.single_point import AverageProfileLikelihood
 from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.validation.recipe import recalibrated
 

@@ -9,7 +9,7 @@ from conftest import spt_des
 from spt_des_likelihood.cosmology.background import background
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import HaloModel
-from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
+from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.cosmology.power import design, training
 from spt_des_likelihood.cosmology.power.boltzmann import camb_mass_variance

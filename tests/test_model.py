@@ -15,12 +15,11 @@ from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.calibration import read_calibration
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
-from spt_des_likelihood.lensing.curves import ln_shear_likelihood
 from spt_des_likelihood.lensing.efficiency import LensingEfficiency
 from spt_des_likelihood.lensing.nfw import Radius
 from spt_des_likelihood.lensing.wide.wide_curves import WideCurves
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel, miscentered_halo, surface_densities
-from spt_des_likelihood.model.richness import NOISE_MODELS, noise_data
+from spt_des_likelihood.observables.richness import NOISE_MODELS
 
 
 def densities(ln_mass, ln_expansion_rate, core, radius):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_ndtr, roots_legendre
 
-from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, SCRATCH_ROWS, gauss_rule
+from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER
 from spt_des_likelihood.numerics.normal import ln_normal_cdf
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 from spt_des_likelihood.numerics.simd.jit import kernel

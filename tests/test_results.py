@@ -19,7 +19,7 @@ from spt_des_likelihood.chains.chain import read_chain
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.tables.files import read_table
 from spt_des_likelihood.report import checks, stacks
-from spt_des_likelihood.report.masses import MassPosteriors, converted
+from spt_des_likelihood.report.masses import converted
 from spt_des_likelihood.report.sample_variance import cylinder_rms
 
 

@@ -23,7 +23,7 @@ from spt_des_likelihood import (
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import HaloModel
-from spt_des_likelihood.cosmology.mass_function import Overdensity
+from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
 from spt_des_likelihood.cosmology.power.variance import MassVariance, ln_lagrangian_radii
 from spt_des_likelihood.dataset.candidates import Candidates
 from spt_des_likelihood.stages.posterior import build_pipeline

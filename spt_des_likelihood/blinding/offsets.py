@@ -16,14 +16,13 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from spt_des_likelihood.blinding.keys import Key
-from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
+from spt_des_likelihood.cosmology.halos import GROWTH
 from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.power.design import FULL_RANGE, MIN_OMCH2
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
-from spt_des_likelihood.likelihood.measurements import measurement_kinds
-from spt_des_likelihood.model import richness, sz
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.observables.registry import declaration
+from spt_des_likelihood.parameters import Parameters
 
 #: Scheme 2 has the offsets of scheme 1. It has more salts, and derived values follow the sampled ones.
 SCHEME = 2
@@ -33,37 +32,23 @@ Weighting = Literal["density", "prior", "none"]
 #: A parameter's section and name, in lower case.
 Name = tuple[str, str]
 
-_MATTER = {"omega_m": 0.08, "omega_c": 0.08, "ommh2": 0.04, "omch2": 0.04, "omega_lambda": 0.08}
-_AMPLITUDE = {
-    "sigma_8": 0.08,
+#: The largest offsets of other modules' spellings. Our own parameters declare theirs.
+_FOREIGN_MATTER = {"omega_lambda": 0.08}
+_FOREIGN_AMPLITUDE = {
     "sigma_8_input": 0.08,
     "sigma8_input": 0.08,
     "s_8": 0.08,
     "s_8_input": 0.08,
-    "log1e10as": 0.3,
-    "a_s": 6e-10,
     "a_s_1e9": 0.6,
 }
-#: The largest offset of each hidden parameter: two or three times its error from the SPT x DES sample.
-_REACH: dict[Name, float] = {
-    **{(COSMOLOGY, name): reach for name, reach in (_MATTER | _AMPLITUDE | {"w": 0.6}).items()},
-    (sz.SECTION, "ln_amplitude"): 0.35,
-    (richness.SECTION, "ln_amplitude"): 0.25,
-    (richness.WISE_SECTION, "ln_amplitude"): 0.5,
-    **{
-        (kind.section, name): reach
-        for kind in measurement_kinds().values()
-        for name, reach in kind.hidden.items()
-    },
-}
+_MATTER = SPELLINGS["matter density"] | _FOREIGN_MATTER
+_AMPLITUDE = SPELLINGS["amplitude"] | _FOREIGN_AMPLITUDE
 #: Other spellings of those cosmological quantities, which another module may read.
 _LOOKALIKE = re.compile(
     r"(sigma|s)_?(8|12)|a_?s($|_|\d)|.*10_?a_?s|om(ega)?_?(m|c|cdm|cb|de|l|matter)_?(h2)?$|w_?0"
 )
-_GROWTH_REACH = 0.1
-#: The largest change in the logarithm of a derived parameter, or of the clusters' masses.
-_DERIVED_REACH = {"omega_m": 0.25, "mass": 0.2}
-_OTHER_DERIVED_REACH = 0.1
+#: The largest change in the logarithm of the clusters' masses.
+_MASS_REACH = 0.2
 #: The offset fades over this share of its reach, so the map's slope is within a factor 4.5 of 1.
 _FADE = 2 / 3
 
@@ -203,7 +188,7 @@ class Blinding:
         return max(low, float(shown[COSMOLOGY, name]) - spare), high
 
     def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
-        """A derived `quantity` as it is shown, over its true value. `true` is `Revealed.values`."""
+        """A derived `quantity`, or "mass", as it is shown over its true value. `true` is `Revealed.values`."""
         if self._scheme > 1 and (implied := self._implied_factor(quantity, shown, true)):
             return implied
         if quantity == "s_8" and (COSMOLOGY, quantity) not in true:
@@ -216,7 +201,10 @@ class Blinding:
             # Assumptions may fix a quantity, and so show its factor. Each set of free ones has its own.
             free = " ".join(sorted(name for section, name in self._shifts if section == COSMOLOGY))
             number = self.key.number(f"{self._salt} derived {quantity} from {free}")
-            self._factors[quantity] = math.exp(number * _DERIVED_REACH.get(quantity, _OTHER_DERIVED_REACH))
+            declared = declaration(COSMOLOGY, quantity, derived=True) or declaration(
+                GROWTH.name, quantity, derived=True
+            )
+            self._factors[quantity] = math.exp(number * (declared.blinding if declared else _MASS_REACH))
         return self._factors[quantity]
 
     def _implied_factor(
@@ -274,28 +262,20 @@ def by_name(values: Parameters) -> dict[Name, float]:
 
 def is_derived(name: Name) -> bool:
     """Whether our stages may derive it from hidden parameters, so that it takes a `Blinding.factor`."""
-    if name[0] == GROWTH_SECTION:
-        return name[1].startswith("sigma_8_")
-    return name[0] == COSMOLOGY and name[1] in ("sigma_8", "s_8", "log1e10as", "omega_m")
-
-
-def foreign_spellings(names: Iterable[str]) -> list[str]:
-    """Those cosmological names that set the matter density or the amplitude in another module's way."""
-    return [
-        name
-        for name in names
-        if name not in NAMES and (name in _MATTER | _AMPLITUDE or _LOOKALIKE.match(name))
-    ]
+    return declaration(*name, derived=True) is not None
 
 
 def _reach(name: Name) -> float:
-    return _GROWTH_REACH if name[0] == GROWTH_SECTION else _REACH.get(name, 0.0)
+    """The largest offset."""
+    if declared := declaration(*name):
+        return declared.blinding
+    return (_FOREIGN_MATTER | _FOREIGN_AMPLITUDE).get(name[1], 0.0) if name[0] == COSMOLOGY else 0.0
 
 
 def _widest_range(name: Name) -> tuple[float, float]:
     if name[0] == COSMOLOGY and name[1] in FULL_RANGE:
         return FULL_RANGE[name[1]]
-    return -math.inf if name[1] in ("ln_amplitude", "log1e10as") else 0.0, math.inf
+    return -math.inf if (declared := declaration(*name)) and not declared.positive else 0.0, math.inf
 
 
 def _check_spellings(names: Iterable[str]) -> None:

@@ -8,13 +8,12 @@ import numpy as np
 
 from spt_des_likelihood.blinding.offsets import Blinding
 from spt_des_likelihood.chains.files import ChainFile, files_of, read_files
-from spt_des_likelihood.chains.header import read_header
+from spt_des_likelihood.chains.header import Header, read_header
 from spt_des_likelihood.chains.rows import RowLayout, layout_of, samples_in, weights_of
 from spt_des_likelihood.chains.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.convergence import LEAST_EFFECTIVE_SIZE, mixing_of
 from spt_des_likelihood.inference.evidence import Evidence
-from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 #: A Markov chain must be about ten autocorrelation times long to have an R-hat below this.
@@ -34,9 +33,7 @@ class Chain(NamedTuple):
     gave_up: bool  #: whether the sampler itself found that it had not converged
     evidence: Evidence | None
     burn_in: float  #: the share of the steps that was dropped
-    #: The run's own ini file, and the starting point in its values file.
-    options: configparser.RawConfigParser
-    start: Parameters
+    header: Header
     bounds: dict[str, tuple[float, float]]  #: of the varied parameters
     blinded_by: str | None  #: tells its key from others
     blinding: Blinding | None  #: if that key was given
@@ -69,14 +66,10 @@ class Chain(NamedTuple):
         """Rows that stand for the posterior with equal weights; always the same ones."""
         return np.random.default_rng(0).choice(len(self.weights), count, p=self.weights)
 
-    def values_at(self, row: int | None) -> Parameters:
-        """All parameters, the fixed ones included, at a row or else at the posterior mean."""
+    def varied_at(self, row: int | None) -> dict[str, float]:
+        """The varied parameters at a row, or else at the posterior mean."""
         vector = self.mean_and_error()[0] if row is None else self.samples[row]
-        varied = dict(zip(self.names[: self.varied], vector.tolist(), strict=False))
-        return {
-            section: {name: varied.get(f"{section}--{name}", value) for name, value in given.items()}
-            for section, given in self.start.items()
-        }
+        return dict(zip(self.names[: self.varied], vector.tolist(), strict=False))
 
 
 def read_chain(path: Path, key_file: Path | None = None) -> Chain:
@@ -123,8 +116,7 @@ def _assemble(path: Path, files: list[ChainFile], layout: RowLayout, blinding: B
         gave_up=layout.gave_up,
         evidence=Evidence(float(trailer["log_z"]), float(trailer["log_z_error"])) if has_evidence else None,
         burn_in=layout.burn_in,
-        options=header.options,
-        start=header.start,
+        header=header,
         bounds={str(each).lower(): each.limits for each in header.varied_parameters()},
         blinded_by=header.record["key"] if header.is_blinded else None,
         blinding=blinding,

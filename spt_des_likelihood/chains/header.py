@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spt_des_likelihood.dataset.values import parse_values
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.parameters import Parameters
 
 #: The section that our stages add to the run's ini file, with the fingerprint of its inputs.
 RECORD_SECTION = "spt_des"
@@ -46,10 +46,20 @@ class Header(NamedTuple):
         return int(self.metadata["n_varied"])
 
     @property
+    def settings(self) -> str:
+        """The text of the run's ini file."""
+        return self._embedded("PARAMS")
+
+    @property
+    def values(self) -> str:
+        """The text of its values file."""
+        return self._embedded("VALUES")
+
+    @property
     def options(self) -> configparser.RawConfigParser:
         options = configparser.RawConfigParser()
         try:
-            options.read_string(self._embedded("PARAMS"))
+            options.read_string(self.settings)
         except configparser.Error as error:
             raise InputError(f"{self.path}: the chain is damaged: {error}") from None
         return options
@@ -68,7 +78,7 @@ class Header(NamedTuple):
     @property
     def start(self) -> Parameters:
         """The starting point in the run's values file."""
-        return parse_values(self._embedded("VALUES"), self.path)
+        return parse_values(self.values, self.path)
 
     def varied_parameters(self) -> list[Any]:
         """CosmoSIS's objects, with their limits and priors."""

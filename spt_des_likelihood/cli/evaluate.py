@@ -66,7 +66,7 @@ def evaluate(
     """The likelihood of DATASET at the point in the ini file VALUES."""
     from spt_des_likelihood.dataset.values import read_values, read_varied
     from spt_des_likelihood.errors import blaming
-    from spt_des_likelihood.likelihood.full import ClusterLikelihood
+    from spt_des_likelihood.likelihood.single_point import ClusterLikelihood
 
     point = read_values(values)
     for name, _, text in (each.partition("=") for each in variant):

@@ -9,12 +9,16 @@ from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.outputs import new_file, new_folder
 
 _moved_dataset = click.option("--dataset", type=PATH, help="[default: the one in the chain's header]")
+_trusted_ini = click.option(
+    "--ini", type=PATH, help="The chain's ini file, if it has other people's modules. They are then run."
+)
 _TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
 
 
 @click.command()
 @click.argument("chains", type=PATH, nargs=-1, required=True)
 @_moved_dataset
+@_trusted_ini
 @key
 @allow_unconverged
 @click.option("--output", type=PATH, help="A new folder.  [default: the first chain's name, with _report]")
@@ -28,6 +32,7 @@ _TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
 def report(
     chains: tuple[Path, ...],
     dataset: Path | None,
+    ini: Path | None,
     key: Path | None,
     allow_unconverged: bool,
     output: Path | None,
@@ -36,11 +41,12 @@ def report(
     """One HTML page of constraints and goodness of fit for the first of CHAINS, with the others overlaid."""
     from spt_des_likelihood.chains.chain import read_chain
     from spt_des_likelihood.report.page import write_report
+    from spt_des_likelihood.stages.replay import Replay
 
     output = output or chains[0].with_name(f"{chains[0].stem}_report")
     with new_folder(output) as draft:
         read = [read_chain(path, key).if_converged(or_not=allow_unconverged) for path in chains]
-        write_report(read, dataset, draft, replicates=replicates)
+        write_report(read, Replay(read[0], dataset, ini), draft, replicates=replicates)
     click.echo(f"Wrote {output / 'index.html'}")
 
 
@@ -48,6 +54,7 @@ def report(
 @click.argument("source", type=PATH)
 @click.argument("destination", type=PATH)
 @_moved_dataset
+@_trusted_ini
 @key
 @allow_unconverged
 @click.option("--lensing/--no-lensing", default=True, show_default=True, help="Use each cluster's own shear.")
@@ -58,6 +65,7 @@ def masses(
     source: Path,
     destination: Path,
     dataset: Path | None,
+    ini: Path | None,
     key: Path | None,
     allow_unconverged: bool,
     lensing: bool,
@@ -69,33 +77,29 @@ def masses(
     """
     from spt_des_likelihood.chains.chain import read_chain
     from spt_des_likelihood.dataset.values import read_values, read_varied
-    from spt_des_likelihood.likelihood.full import ClusterLikelihood
-    from spt_des_likelihood.model.population import Parameters
-    from spt_des_likelihood.report.masses import MassPosteriors, mass_table, write_masses
-    from spt_des_likelihood.stages.replay import likelihood_of, our_values
+    from spt_des_likelihood.likelihood.single_point import ClusterLikelihood
+    from spt_des_likelihood.report.masses import mass_posteriors, mass_table, write_masses
+    from spt_des_likelihood.stages.replay import Replay
 
     if destination.suffix not in _TABLE_ENDINGS:
         raise InputError(f"{destination} must end in one of {', '.join(_TABLE_ENDINGS)}")
-    points: list[Parameters]
     with new_file(destination) as draft:
         if source.suffix.lower() != ".ini":
             chain = read_chain(source, key).if_converged(or_not=allow_unconverged)
-            likelihood = likelihood_of(chain, dataset)
-            points = [our_values(chain, likelihood, row) for row in chain.draw_rows(samples)]
+            replay = Replay(chain, dataset, ini)
+            likelihood, states = replay.likelihood, (replay.state(row) for row in chain.draw_rows(samples))
             factor = chain.blinding.factor("mass", {}, {}) if chain.blinding else None
-        elif dataset:
+        elif dataset and not ini:
             likelihood, values = ClusterLikelihood(dataset, blinding_key=key), read_values(source)
             with blaming(source):
                 point, factors = likelihood.behind_blinding(values, read_varied(source) if key else ())
-            points, factor = [point], factors("mass") if likelihood.is_blinded else None
+            states, factor = (likelihood.state(each) for each in [point]), factors("mass") if key else None
         else:
-            raise InputError(f"{source} is a values file; name the data with --dataset")
-        with blaming(source):
-            data = likelihood.dataset
-            moments = MassPosteriors(
-                likelihood, data.follow_up if lensing else data.follow_up - {"des", *data.pointed}
-            )(points)
-        write_masses(mass_table(likelihood, moments, factor), draft)
+            raise InputError(f"{source} is a values file; name the data with --dataset, and give no --ini")
+        moments = mass_posteriors(
+            likelihood, likelihood.follow_up if lensing else likelihood.without_shear, states
+        )
+        write_masses(mass_table(likelihood.dataset, moments, factor), draft)
     click.echo(f"Wrote {destination}: {'blinded ' * bool(factor)}masses in Msun/h for {likelihood.dataset}")
 
 

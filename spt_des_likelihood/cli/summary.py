@@ -11,7 +11,7 @@ from spt_des_likelihood.cli.options import BLINDED, PATH, allow_unconverged
 
 if TYPE_CHECKING:
     from spt_des_likelihood.chains.chain import Chain
-    from spt_des_likelihood.model.population import Parameters
+    from spt_des_likelihood.parameters import Parameters
 
 
 @click.command()

@@ -11,8 +11,8 @@ from spt_des_likelihood.numerics.simd.lanes import as_lanes, in_batches
 
 MAX_CLUSTER_REDSHIFT = 3.0
 MAX_SOURCE_REDSHIFT = 10.0
-#: Masses are handled as ln(M / PIVOT_MASS). It is the pivot of B Eq. 41 and 44, in Msun/h.
-PIVOT_MASS = 3e14
+#: The pivots of the scaling relations, B Eq. 41 and 44. Masses are handled as ln(M / PIVOT_MASS), in Msun/h.
+PIVOT_MASS, PIVOT_REDSHIFT = 3e14, 0.6
 
 #: In ln(1 + z), for distances.
 DISTANCE_GRID = ChebyshevGrid(0.0, math.log1p(MAX_SOURCE_REDSHIFT), 32)
@@ -20,6 +20,7 @@ DISTANCE_GRID = ChebyshevGrid(0.0, math.log1p(MAX_SOURCE_REDSHIFT), 32)
 REDSHIFT_GRID = ChebyshevGrid(0.0, math.log1p(MAX_CLUSTER_REDSHIFT), 20)
 #: In ln(M / PIVOT_MASS). There are no halos outside it.
 MASS_GRID = ChebyshevGrid(math.log(1e13 / PIVOT_MASS), math.log(1e16 / PIVOT_MASS), 16)
+LN_MASS_MIN, LN_MASS_MAX = MASS_GRID.low, MASS_GRID.high
 
 DISTANCE_TO_REDSHIFT_GRID = DISTANCE_GRID.interpolation(REDSHIFT_GRID.nodes)
 MASSES = PIVOT_MASS * np.exp(MASS_GRID.nodes)
@@ -47,8 +48,8 @@ def _evaluate(polynomials: Floats, points: Floats, count: int) -> Floats:
     spare = np.empty_like(points)
     point_lanes, value_lanes = as_lanes(points), as_lanes(spare)
     for row, polynomial in enumerate(polynomials):
-        for block in range(len(point_lanes)):
-            value_lanes[block] = horner(point_lanes[block], polynomial)
+        for batch in range(len(point_lanes)):
+            value_lanes[batch] = horner(point_lanes[batch], polynomial)
         for column in range(count):
             values[row, column] = spare[column]
     return values

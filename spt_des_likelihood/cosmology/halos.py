@@ -1,24 +1,37 @@
 """The abundance of halos: a published fit, its nuisance parameters, and free growth in bins of redshift."""
 
 import math
-from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
-from spt_des_likelihood.cosmology.mass_function import Overdensity, tinker_mass_function
-from spt_des_likelihood.cosmology.other_fits import colossus_mass_function
+from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, MassFunction
 from spt_des_likelihood.cosmology.power.variance import MassVariance
-from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
-#: ln(dn/dln M) gains `ln_amplitude` + `mass_slope` ln(M / PIVOT_MASS). Both are 0 unless given.
-NUISANCE_SECTION, NUISANCE_PARAMETERS = "mass_function", ("ln_amplitude", "mass_slope")
-#: In the nth bin of redshift, sigma(M, z) is multiplied by `amplitude_n`, which is 1 unless given.
-GROWTH_SECTION = "growth"
+NUISANCE = Section(
+    "mass_function",
+    {
+        "ln_amplitude": Parameter(r"\ln A_n", "Added to ln(dn/dln M)", default=0.0),
+        "mass_slope": Parameter("B_n", "Times ln(M / 3e14), added to ln(dn/dln M)", default=0.0),
+    },
+)
+GROWTH = Section(
+    "growth",
+    {
+        "amplitude_<n>": Parameter(
+            "g",
+            "Multiplies sigma(M, z) in the nth bin of growth_edges",
+            default=1.0,
+            blinding=0.1,
+            positive=True,
+        )
+    },
+    derived={"sigma_8_<n>": Parameter(r"\sigma_8(z)", "sigma_8(z) in the middle of that bin", blinding=0.1)},
+)
 #: At about the mass within 8 Mpc/h.
 _AT_SIGMA_8 = MASS_GRID.interpolation([math.log(0.6)])[0]
 
@@ -33,56 +46,41 @@ class Universe(NamedTuple):
     growth_edges: tuple[float, ...] = ()
 
     def tables(self) -> list[Floats]:
-        return np.hsplit(self.ln_mass_function, len(self.growth_edges) + 1)
+        """One for each growth bin."""
+        table, size = self.ln_mass_function, REDSHIFT_GRID.size
+        return [table[:, first : first + size] for first in range(0, table.shape[1], size)]
 
     def table_at(self, redshift: Floats) -> Integers:
         return np.searchsorted(self.growth_edges, redshift, side="right")
 
 
-class HaloModel(NamedTuple):
-    overdensity: Overdensity
-    fit: str = "tinker08"
-    #: The redshifts between the growth bins.
-    growth_edges: tuple[float, ...] = ()
+class HaloModel:
+    """A `fit`, with free growth in the bins between the redshifts `growth_edges`."""
 
-    @property
-    def growth_parameters(self) -> list[str]:
-        return [f"amplitude_{n + 1}" for n in range(len(self.growth_edges) + 1) if self.growth_edges]
+    def __init__(self, fit: MassFunction, growth_edges: tuple[float, ...] = ()) -> None:
+        self.fit, self.growth_edges = fit, growth_edges
+        self.growth = GROWTH.filled(range(1, len(growth_edges) + 2) if growth_edges else ())
+        self.sections = [NUISANCE, self.growth]
 
-    def universe(
-        self,
-        parameters: Mapping[str, Mapping[str, float]],
-        variance: MassVariance,
-        background: Background,
-        *,
-        omega_m: float,
-        omega_cb: float,
-    ) -> Universe:
-        fit = tinker_mass_function if self.fit == "tinker08" else partial(colossus_mass_function, self.fit)
-        tables = [
-            fit(each, background, omega_m=omega_m, omega_cb=omega_cb, overdensity=self.overdensity)
-            for each in self._variances(parameters, variance)
-        ]
-        table = np.hstack(tables) if self.growth_edges else tables[0]
-        if given := parameters.get(NUISANCE_SECTION):
-            table += given.get("ln_amplitude", 0.0) + given.get("mass_slope", 0.0) * MASS_GRID.nodes[:, None]
-        return Universe(background, table, self.growth_edges)
+    def universe(self, parameters: Parameters, theory: LinearTheory) -> Universe:
+        """ln(dn/dln M) = the fit at (amplitude_n sigma) + ln_amplitude + mass_slope ln(M / PIVOT_MASS)."""
+        variances = self._variances(parameters, theory.variance)
+        table = np.hstack([self.fit(theory._replace(variance=each)) for each in variances])
+        if NUISANCE.name in parameters:
+            nuisance = NUISANCE.read(parameters)
+            table += nuisance["ln_amplitude"] + nuisance["mass_slope"] * MASS_GRID.nodes[:, None]
+        return Universe(theory.background, table, self.growth_edges)
 
     def binned_sigma_8(
-        self, parameters: Mapping[str, Mapping[str, float]], variance: MassVariance, span: tuple[float, float]
+        self, parameters: Parameters, variance: MassVariance, span: tuple[float, float]
     ) -> Floats:
-        """sigma_8(z) in the middle of each growth bin, the outer two ending with `span`."""
+        """sigma_8(z) in the middle of each growth bin, the outer two ending with the redshifts `span`."""
         edges = np.array([span[0], *self.growth_edges, span[1]])
+        to_middles = REDSHIFT_GRID.interpolation(np.log1p((edges[1:] + edges[:-1]) / 2))
         ln_sigma = _AT_SIGMA_8 @ variance.ln_sigma
-        ln_growth = REDSHIFT_GRID.interpolation(np.log1p((edges[1:] + edges[:-1]) / 2)) @ (
-            ln_sigma - ln_sigma[0]
-        )
-        return np.exp(ln_growth) * [each.sigma_8 for each in self._variances(parameters, variance)]
+        growth = np.exp(to_middles @ (ln_sigma - ln_sigma[0]))
+        return growth * [each.sigma_8 for each in self._variances(parameters, variance)]
 
-    def _variances(
-        self, parameters: Mapping[str, Mapping[str, float]], variance: MassVariance
-    ) -> list[MassVariance]:
-        amplitudes = [parameters.get(GROWTH_SECTION, {}).get(name, 1.0) for name in self.growth_parameters]
-        if not min(amplitudes, default=1.0) > 0:
-            raise ImpossiblePoint(f"a [{GROWTH_SECTION}] amplitude is not positive")
+    def _variances(self, parameters: Parameters, variance: MassVariance) -> list[MassVariance]:
+        amplitudes = self.growth.read(parameters).values()
         return [variance.with_sigma_8(each * variance.sigma_8) for each in amplitudes] or [variance]

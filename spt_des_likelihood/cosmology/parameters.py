@@ -5,26 +5,68 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
+from spt_des_likelihood.parameters import Parameter, Section
 
-SECTION = "cosmological_parameters"
+COSMOLOGY = SECTION = "cosmological_parameters"
 
 CMB_TEMPERATURE_K = 2.7255
 N_EFF = 3.044
 #: omnuh2 for each eV of neutrino mass, as in CAMB and the CosmoSIS standard library.
 OMNUH2_PER_EV = (N_EFF / 3) ** 0.75 / 94.064
 
-#: Each physical quantity, with the names that can set it. A values file gives one of each.
+_SIGMA_8 = Parameter(
+    r"\sigma_8", "The rms contrast of all matter in 8 Mpc/h, today", blinding=0.08, positive=True
+)
+_OMEGA_M = Parameter(r"\Omega_\mathrm{m}", "The density of all matter", blinding=0.08, positive=True)
+_LN_AMPLITUDE = Parameter(r"\ln 10^{10} A_\mathrm{s}", "The natural logarithm of 1e10 A_s", blinding=0.3)
+#: Each physical quantity, with the parameters that can set it. A values file gives one of each.
 SPELLINGS = {
-    "Hubble constant": ("h0", "hubble"),
-    "matter density": ("omega_m", "ommh2", "omch2", "omega_c"),
-    "baryon density": ("ombh2", "omega_b"),
-    "neutrino mass": ("mnu", "omnuh2", "omega_nu"),
-    "spectral index": ("n_s",),
-    "amplitude": ("sigma_8", "log1e10as", "a_s"),
+    "Hubble constant": {
+        "h0": Parameter("h", "H0", "100 km/s/Mpc"),
+        "hubble": Parameter("H_0", "H0", "km/s/Mpc"),
+    },
+    "matter density": {
+        "omega_m": _OMEGA_M,
+        "ommh2": Parameter(r"\Omega_\mathrm{m} h^2", "omega_m h^2", blinding=0.04, positive=True),
+        "omch2": Parameter(r"\Omega_\mathrm{c} h^2", "omega_c h^2", blinding=0.04, positive=True),
+        "omega_c": Parameter(r"\Omega_\mathrm{c}", "The density of CDM", blinding=0.08, positive=True),
+    },
+    "baryon density": {
+        "ombh2": Parameter(r"\Omega_\mathrm{b} h^2", "omega_b h^2"),
+        "omega_b": Parameter(r"\Omega_\mathrm{b}", "The density of baryons"),
+    },
+    "neutrino mass": {
+        "mnu": Parameter(r"\sum m_\nu", "The neutrinos' mass", "eV"),
+        "omnuh2": Parameter(r"\Omega_\nu h^2", "omega_nu h^2"),
+        "omega_nu": Parameter(r"\Omega_\nu", "The density of massive neutrinos"),
+    },
+    "spectral index": {"n_s": Parameter(r"n_\mathrm{s}", "The primordial spectral index")},
+    "amplitude": {
+        "sigma_8": _SIGMA_8,
+        "log1e10as": _LN_AMPLITUDE,
+        "a_s": Parameter(r"A_\mathrm{s}", "The primordial amplitude", blinding=6e-10, positive=True),
+    },
 }
+_OPTIONAL = {
+    "w": Parameter("w", "The equation of state of dark energy, today", default=-1.0, blinding=0.6),
+    "wa": Parameter("w_a", "Its change: w(a) = w + wa (1 - a)", default=0.0),
+    "omega_k": Parameter(r"\Omega_k", "The curvature", default=0.0),
+}
+#: Names of the standard library that may be given, and have no effect. Each has the range assumed here.
+_ASSUMED = {"nnu": (N_EFF, 3.046), "num_massive_neutrinos": (0, 1), "tau": (-math.inf, math.inf)}
+_DECLARED = {name: each for names in SPELLINGS.values() for name, each in names.items()} | _OPTIONAL
+NAMES = tuple(_DECLARED)
+COSMOLOGY_SECTION = Section(
+    COSMOLOGY,
+    _DECLARED | {name: Parameter(name.replace("_", r"\_"), "Accepted, with no effect") for name in _ASSUMED},
+    derived={
+        "sigma_8": _SIGMA_8._replace(blinding=0.1),
+        "s_8": Parameter("S_8", "sigma_8 (omega_m / 0.3)^0.5", blinding=0.1),
+        "log1e10as": _LN_AMPLITUDE._replace(blinding=0.1),
+        "omega_m": _OMEGA_M._replace(blinding=0.25),
+    },
+)
 _MAX_SIGMA_8 = 100
-DEFAULTS = {"w": -1.0, "wa": 0.0, "omega_k": 0.0}
-NAMES = (*(name for names in SPELLINGS.values() for name in names), *DEFAULTS)
 
 
 class Cosmology(NamedTuple):
@@ -64,6 +106,17 @@ def check_spellings(names: Collection[str]) -> None:
             )
 
 
+def check_assumptions(given: Mapping[str, float]) -> None:
+    """Raise `InputError` for values that contradict what the model assumes."""
+    for name, (low, high) in _ASSUMED.items():
+        if not low <= given.get(name, low) <= high:
+            raise InputError(f"[{COSMOLOGY}] {name} can only be {low} to {high}; correct it, or remove it")
+    if given.get("h0", 0) > 10:
+        raise InputError(f"[{COSMOLOGY}] h0 is H0 / 100; for H0 in km/s/Mpc, use the name hubble")
+    if given.get("num_massive_neutrinos") == 0 and any(map(given.get, SPELLINGS["neutrino mass"])):
+        raise InputError(f"[{COSMOLOGY}] num_massive_neutrinos is 0, but the neutrino mass is not")
+
+
 def cosmology_from(values: Mapping[str, float]) -> Cosmology:
     """Convert a [cosmological_parameters] section that has passed `check_spellings`."""
     h0 = values["h0"] if "h0" in values else values["hubble"] / 100
@@ -81,7 +134,7 @@ def cosmology_from(values: Mapping[str, float]) -> Cosmology:
         omega_m = values["ommh2"] / h0**2
     else:
         omega_m = (physical_density("omch2", "omega_c") + ombh2 + mnu * OMNUH2_PER_EV) / h0**2
-    optional = {name: values.get(name, default) for name, default in DEFAULTS.items()}
+    optional = {name: values.get(name, default) for name, default in COSMOLOGY_SECTION.defaults.items()}
     return Cosmology(omega_m, h0, ombh2, values["n_s"], mnu, **optional)
 
 

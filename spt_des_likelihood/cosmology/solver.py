@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spt_des_likelihood.cosmology.background import Background, background
-from spt_des_likelihood.cosmology.halos import HaloModel, Universe
+from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory
 from spt_des_likelihood.cosmology.parameters import Cosmology, amplitudes_from, cosmology_from
 from spt_des_likelihood.cosmology.power.boltzmann import camb_mass_variance
 from spt_des_likelihood.cosmology.power.emulator import Emulator
@@ -20,16 +20,16 @@ class Solution(NamedTuple):
 
     @property
     def s_8(self) -> float:
+        """sigma_8 (omega_m / 0.3)^0.5."""
         return float(self.variance.sigma_8 * (self.cosmology.omega_m / 0.3) ** 0.5)
 
-    def universe(self, halos: HaloModel, parameters: Mapping[str, Mapping[str, float]]) -> Universe:
-        """Add the mass function."""
-        omega_m, omega_cb = self.cosmology.omega_m, self.cosmology.omega_cb
-        return halos.universe(parameters, self.variance, self.background, omega_m=omega_m, omega_cb=omega_cb)
+    @property
+    def theory(self) -> LinearTheory:
+        return LinearTheory(self.background, self.variance, self.cosmology.omega_m, self.cosmology.omega_cb)
 
 
 class CosmologySolver:
-    """`power` is "emulator" or "camb"."""
+    """Call it with the values of [cosmological_parameters]. `power` is "emulator" or "camb"."""
 
     def __init__(self, power: str) -> None:
         self._unit_variance: Callable[[Cosmology], MassVariance] = (

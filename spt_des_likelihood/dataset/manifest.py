@@ -1,17 +1,14 @@
 """The keys of dataset.yaml."""
 
-import math
 import re
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
 from spt_des_likelihood.cosmology.halos import HaloModel
-from spt_des_likelihood.cosmology.mass_function import TINKER_PARAMETERS, Overdensity
-from spt_des_likelihood.cosmology.other_fits import BOCQUET_DEFINITIONS
+from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity, mass_functions
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
 from spt_des_likelihood.dataset.tables.descriptions import RedshiftEntry, TableEntry
 
@@ -22,7 +19,7 @@ MAX_SOURCE_RADIUS = 15.0
 RichnessNoise = Literal["lognormal", "gaussian"]
 Center = Literal["optical", "sz"]
 PhotoZ = Literal["dnf", "bpz"]
-MassFunction = Literal["tinker08", "despali16", "bocquet16"]
+MassFunctionName: Any = Literal[tuple(mass_functions())]
 ClusterRedshift = Annotated[float, Field(ge=0.01, le=MAX_CLUSTER_REDSHIFT)]
 
 
@@ -137,7 +134,7 @@ class Manifest(Schema):
     xi_max: Annotated[float, Field(gt=3, le=500)] | None = None
     zeta_min: Annotated[float, Field(ge=0.3)]  #: below that, the quadrature's orders are too low
     richness_noise: Annotated[RichnessNoise, AnyCase] = "lognormal"
-    mass_function: Annotated[MassFunction, AnyCase] = "tinker08"
+    mass_function: Annotated[MassFunctionName, AnyCase] = "tinker08"
     growth_edges: GrowthEdges = ()
     wise_redshift: Positive | None = None
     fields: TableEntry
@@ -153,15 +150,7 @@ class Manifest(Schema):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         lowest = self.redshift_range[0]
-        ln_rate = background(FIDUCIAL).at([lowest])[1][0]
-        ln_highest = self.overdensity.ln_over_mean(FIDUCIAL.omega_m, math.log1p(lowest), ln_rate)
-        if self.overdensity.value < 200 or ln_highest > TINKER_PARAMETERS.x[-1] + 1e-9:
-            raise ValueError(
-                f"'mass_definition' is {self.mass_definition}, but the mass function holds only for 200 to "
-                "3200 times the mean density; use one that stays inside that over the redshift_range"
-            )
-        if self.mass_function == "bocquet16" and self.mass_definition not in BOCQUET_DEFINITIONS:
-            raise ValueError(f"the mass function bocquet16 is only for {', '.join(BOCQUET_DEFINITIONS)}")
+        self.halos.fit.check_range(lowest)
         if any(low >= high for low, high in pairwise([lowest, *self.growth_edges, self.redshift_range[1]])):
             raise ValueError(
                 "'growth_edges' are the redshifts between the bins; they must rise, inside the range"
@@ -178,4 +167,4 @@ class Manifest(Schema):
 
     @property
     def halos(self) -> HaloModel:
-        return HaloModel(self.overdensity, self.mass_function, self.growth_edges)
+        return HaloModel(mass_functions()[self.mass_function](self.overdensity), self.growth_edges)

@@ -16,7 +16,7 @@ from spt_des_likelihood.dataset.manifest import (
     ClusterRedshift,
     GrowthEdges,
     Manifest,
-    MassFunction,
+    MassFunctionName,
     PhotoZ,
     RichnessNoise,
 )
@@ -34,7 +34,7 @@ class Variant(Schema):
     """Each option stands in for what dataset.yaml says, or cuts the sample further."""
 
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
-    mass_function: Annotated[MassFunction | None, AnyCase] = None
+    mass_function: Annotated[MassFunctionName | None, AnyCase] = None
     growth_edges: GrowthEdges | None = None
     center: Annotated[Center | None, AnyCase] = None
     photo_z: Annotated[PhotoZ | None, AnyCase] = None

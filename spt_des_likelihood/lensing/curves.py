@@ -12,9 +12,8 @@ from numpy.polynomial import chebyshev
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.records import Rows, record
 
-#: The rows of a table of curves: the ceiling in ln(M_WL / PIVOT_MASS), the slope there, and the polynomial.
-CEILING, END_SLOPE, POLYNOMIAL = range(3)
 #: A polynomial with more terms would lose its digits.
 MAX_TERMS = 26
 #: This far below the ceiling in ln M_WL, there is no shear.
@@ -29,26 +28,57 @@ def _compressed(below_ceiling: Real) -> Real:
     return fourth * fourth
 
 
-@formula
-def ln_shear_likelihood(ln_mass: Real, curve: Real) -> Real:
-    """ln P(g_t | M_WL) for ln_mass = ln(M_WL / PIVOT_MASS). Past the ceiling it falls as chi^2 would."""
-    compressed = _compressed(curve[CEILING] - ln_mass)
-    inside = np.minimum(compressed, 1.0)
-    beyond = compressed - inside
-    return horner(2 * inside - 1, curve[POLYNOMIAL:]) + curve[END_SLOPE] * beyond * (1 + 1.5 * beyond)
+@record
+class Curve(NamedTuple):
+    """ln P(g_t | M_WL) for each lens. A table of curves has these fields as its rows."""
+
+    ceiling: Real  #: in ln(M_WL / PIVOT_MASS)
+    end_slope: Real  #: of ln P there, against the compressed mass
+    polynomial: Rows
+
+    def ln_likelihood(self, ln_mass: Real) -> Real:
+        """At ln_mass = ln(M_WL / PIVOT_MASS). Past the ceiling it falls as chi^2 would."""
+        compressed = _compressed(self.ceiling - ln_mass)
+        inside = np.minimum(compressed, 1.0)
+        beyond = compressed - inside
+        return horner(2 * inside - 1, self.polynomial) + self.end_slope * beyond * (1 + 1.5 * beyond)
 
 
 class CurveGrid(NamedTuple):
+    """The masses at which ln P is computed, and the linear maps from those values to a `Curve`."""
+
     below_ceiling: Floats  #: in ln M_WL, for each node
-    to_curve: Floats  #: from ln L at the nodes to a curve's rows from END_SLOPE on
+    to_end_slope: Floats
+    to_polynomial: Floats  #: shape (terms, nodes)
 
     @classmethod
     def of(cls, size: int) -> "CurveGrid":
         grid, fitted = ChebyshevGrid(0.0, 1.0, size), ChebyshevGrid(0.0, 1.0, min(size, MAX_TERMS))
         series = np.linalg.inv(chebyshev.chebvander(grid.unit_nodes, size - 1))[: fitted.size]
         resampled = chebyshev.chebvander(fitted.unit_nodes, fitted.size - 1) @ series
-        to_curve = np.vstack([fitted.interpolation([1.0], derivative=1), fitted.to_coefficients])
-        return cls(_SPAN * (1 - grid.nodes**0.125), to_curve @ resampled)
+        to_end_slope = fitted.interpolation([1.0], derivative=1)[0] @ resampled
+        return cls(_SPAN * (1 - grid.nodes**0.125), to_end_slope, fitted.to_coefficients @ resampled)
+
+    def empty_table(self, lenses: int) -> Floats:
+        return np.empty((len(Curve._fields) - 1 + len(self.to_polynomial), lenses))
+
+
+@formula
+def fit_curve(grid: CurveGrid, ln_likelihood: Real, polynomial: Real) -> Real:
+    """Fill a curve's `polynomial` from `ln_likelihood` at the grid's nodes, and return its end slope."""
+    for term in range(len(polynomial)):
+        polynomial[term] = _change(grid.to_polynomial[term], ln_likelihood)
+    polynomial[0] += ln_likelihood[0]
+    return np.minimum(_change(grid.to_end_slope, ln_likelihood), 0.0)
+
+
+@formula
+def _change(weights: Floats, values: Real) -> Real:
+    """The first value is set apart, so that rounding does not scale with it."""
+    total = 0.0
+    for node in range(1, len(values)):
+        total += weights[node] * (values[node] - values[0])
+    return total
 
 
 def find_ceilings(

@@ -1,4 +1,7 @@
-"""The Poisson likelihood of the clusters in xi and redshift: the first two terms of B Eq. 55."""
+"""The Poisson likelihood of the clusters in signal and redshift: the first two terms of B Eq. 55.
+
+ln L = sum over clusters of ln d2N / (dxi dz), minus the expected count.
+"""
 
 import math
 from functools import partial
@@ -6,23 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.dataset.catalogue import Dataset
-from spt_des_likelihood.dataset.survey import Survey
+from spt_des_likelihood.integration.quadrature import Quadrature
+from spt_des_likelihood.integration.term import Term
 from spt_des_likelihood.likelihood.counts import CountRule, count_rule
-from spt_des_likelihood.likelihood.density import ClusterDensity
-from spt_des_likelihood.likelihood.integrators.quadrature import Quadrature
-from spt_des_likelihood.likelihood.observables.richness import Richness
-from spt_des_likelihood.likelihood.observables.sz import Detection
-from spt_des_likelihood.likelihood.parameters import needed_sections
+from spt_des_likelihood.likelihood.density import ClusterDensity, State
 from spt_des_likelihood.likelihood.redshifts import photometric_rule, unconfirmed_rule
-from spt_des_likelihood.model.population import Parameters, Sightlines
-from spt_des_likelihood.model.sz import ln_false_rate
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.observable import Sightlines
+from spt_des_likelihood.observables.registry import Observables
 
 
 def selected_density(
-    survey: Survey,
+    observables: Observables,
     field: Integers,
     redshift: Floats,
     xi: Floats,
@@ -36,17 +35,18 @@ def selected_density(
     The nodes of `counts` follow, where the result is integrated over xi as well. The richness is
     selected at the `catalogued` redshifts, if those differ from the true ones.
     """
-    where = Sightlines.through(survey.fields, field, redshift)
+    where = Sightlines.through(observables.survey.fields, field, redshift)
     catalogued = redshift if catalogued is None else catalogued
-    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], catalogued)
-    detection = partial(Detection, zeta_min=survey.manifest.zeta_min)
-    detections = [detection(np.arange(len(xi)), where, xi)]
+    cut = observables.confirmation.cut(field, catalogued)
+    terms: list[Term] = [observables.detection.detected(np.arange(len(xi)), where, xi)]
     if counts is not None:
-        where, cut = (Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min))
-        detections.append(detection(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True))
+        where, cut = Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min)
+        terms.append(
+            observables.detection.detected(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True)
+        )
         catalogued = np.append(catalogued, counts.sightlines.redshift)
-    richness = Richness(np.flatnonzero(cut), catalogued, cut, survey.manifest, above=True)
-    return ClusterDensity(where.redshift, [*detections, richness], partial(Quadrature, accuracy=accuracy))
+    terms.append(observables.confirmation.term(catalogued, cut, above=True))
+    return ClusterDensity(where.redshift, terms, partial(Quadrature, accuracy=accuracy))
 
 
 class AbundanceResult(NamedTuple):
@@ -59,20 +59,18 @@ class AbundanceResult(NamedTuple):
 
 
 class Abundance:
-    def __init__(self, dataset: Dataset, *, accuracy: float = 1.0) -> None:
+    """Call it with a `State`."""
+
+    def __init__(self, dataset: Dataset, observables: Observables, *, accuracy: float) -> None:
         survey, clusters = dataset.survey, dataset.clusters
-        #: The scaling relations that must be among the parameters.
-        self.sections = needed_sections(survey)
+        self.sections = observables.needed()
         # The error in ln L is that of the expected count, so a larger sample needs a finer rule.
         count_accuracy = accuracy * (1 + 0.6 * math.log10(max(len(clusters.xi) / 1500, 1)))
-        rule = count_rule(survey, count_accuracy)
-        self._rule = rule
-        self._photometric, self._unconfirmed = (
-            photometric_rule(dataset, accuracy),
-            unconfirmed_rule(dataset, accuracy),
-        )
+        self._rule = rule = count_rule(survey, count_accuracy)
+        self._photometric = photometric_rule(dataset, accuracy)
+        self._unconfirmed = unconfirmed_rule(dataset, accuracy)
         candidates = dataset.candidates
-        self._ln_false_rates = ln_false_rate(survey.fields, candidates.field, candidates.xi)
+        self._ln_false_rates = observables.detection.ln_false_rate(candidates.field, candidates.xi)
 
         # The sightlines are the clusters, then the nodes of each rule.
         blurred, hidden = self._photometric.row_of_node, self._unconfirmed.row_of_node
@@ -80,7 +78,7 @@ class Abundance:
         self._ends = np.cumsum([len(clusters.xi), len(blurred), len(hidden)])
         self._ln_area = np.log(survey.fields.area_deg2[field])
         self._density = selected_density(
-            survey,
+            observables,
             field,
             np.r_[clusters.redshift, self._photometric.redshift, self._unconfirmed.redshift],
             np.r_[clusters.xi, clusters.xi[blurred], candidates.xi[hidden]],
@@ -89,8 +87,8 @@ class Abundance:
             catalogued=np.r_[clusters.redshift, clusters.redshift[blurred], self._unconfirmed.redshift],
         )
 
-    def __call__(self, parameters: Parameters, universe: Universe) -> AbundanceResult:
-        ln_density, (clusters, blurred, hidden) = self._density(parameters, universe), self._ends
+    def __call__(self, state: State) -> AbundanceResult:
+        ln_density, (clusters, blurred, hidden) = self._density(state), self._ends
         ln_rates = ln_density[:hidden] + self._ln_area
         cluster_terms, candidate_terms = ln_rates[:clusters].copy(), self._ln_false_rates.copy()
         if blurred > clusters:
@@ -99,9 +97,7 @@ class Abundance:
             rows, distant = self._unconfirmed.rows, self._unconfirmed.ln_integrals(ln_rates[blurred:])
             candidate_terms[rows] = np.logaddexp(candidate_terms[rows], distant)
         ln_counts, upper = ln_density[hidden:], self._rule.upper
-        if len(
-            upper
-        ):  # where xi_max is far beyond the reach of any halo, the quadrature has nothing to follow
+        if len(upper):  # where xi_max is far beyond any halo's reach, the quadrature has nothing to follow
             ln_counts[upper[~(ln_counts[upper] <= ln_counts[self._rule.lower])]] = -np.inf
         field_counts = np.maximum(self._rule.weights @ np.exp(ln_counts), 0.0)
         expected_count = float(field_counts.sum())
@@ -114,7 +110,8 @@ class Abundance:
 class RateGrids:
     """d2N / (dxi dz) for each field, area included, on grids in xi and redshift."""
 
-    def __init__(self, survey: Survey, *, accuracy: float = 1.0) -> None:
+    def __init__(self, observables: Observables, *, accuracy: float) -> None:
+        survey = observables.survey
         low, high = survey.manifest.redshift_range
         xi_min = survey.fields.xi_min
         self.redshift = np.linspace(low, high, round((high - low) / 0.02) + 2)
@@ -125,9 +122,9 @@ class RateGrids:
         )
         self._area = survey.fields.area_deg2[field]
         self._density = selected_density(
-            survey, field.ravel(), redshift.ravel(), xi.ravel(), accuracy=accuracy
+            observables, field.ravel(), redshift.ravel(), xi.ravel(), accuracy=accuracy
         )
 
-    def __call__(self, parameters: Parameters, universe: Universe) -> Floats:
+    def __call__(self, state: State) -> Floats:
         """Shape (fields, xi, redshift)."""
-        return self._area * np.exp(self._density(parameters, universe)).reshape(self._area.shape)
+        return self._area * np.exp(self._density(state)).reshape(self._area.shape)

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from scipy.special import roots_legendre
 
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.model.population import Sightlines
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.observable import Sightlines
 
 #: The counts go roughly as this power of the depth; only the departure from it is interpolated.
 _DEPTH_POWER = 2.0
@@ -34,6 +34,7 @@ class CountRule(NamedTuple):
 
 
 def count_rule(survey: Survey, accuracy: float) -> CountRule:
+    """For N = area x Int dz dN / (dz dOmega) above each field's cuts. `accuracy` multiplies its orders."""
     fields = survey.fields
     families: dict[tuple[str, float, float, int], list[int]] = {}
     keys = zip(fields.survey, fields.redshift_slope_offset, fields.xi_min, fields.richness_cut, strict=True)

@@ -29,12 +29,6 @@ class Settings(Variant):
         Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, Words
     ] = None
 
-    def uses(self, name: str) -> bool:
-        return self.follow_up is None or name in self.follow_up
-
-    def follow_up_in(self, dataset: Dataset) -> list[str]:
-        return list(filter(self.uses, dataset.followed))
-
     def key_for(self, dataset: Dataset) -> Key | None:
         """A key blinds any dataset, marked or not."""
         if dataset.survey.manifest.blind and not self.blinding_key:

@@ -12,37 +12,30 @@ from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
-from spt_des_likelihood.dataset.catalogue import (
-    DES,
-    MAX_CLUSTERS,
-    MAX_THETA_CORE_ARCMIN,
-    Clusters,
-    Dataset,
-    with_sources,
-)
+from spt_des_likelihood.dataset.catalogue import MAX_CLUSTERS, MAX_THETA_CORE_ARCMIN, Clusters, Dataset
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_dataset, read_survey, write_dataset
-from spt_des_likelihood.dataset.manifest import MockRecord, MockSources
+from spt_des_likelihood.dataset.manifest import MockRecord
 from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.integration.relation import scattered
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
-from spt_des_likelihood.lensing.wide.mock_profiles import draw_profiles
-from spt_des_likelihood.lensing.wide.mock_sources import PUBLISHED_GALAXIES, draw_sources
-from spt_des_likelihood.likelihood.parameters import checked, needed_sections
-from spt_des_likelihood.mocks.follow_up import Population, draw_measurements, draw_pointed
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.likelihood.parameter_checks import checked
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
-from spt_des_likelihood.model.lensing_mass import LensingMassRelation
-from spt_des_likelihood.model.population import LATENTS, Parameters, correlation_matrix, scattered
-from spt_des_likelihood.model.richness import NOISE_MODELS, RichnessRelation
-from spt_des_likelihood.model.sz import mean_xi
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.correlation import correlation_matrix
+from spt_des_likelihood.observables.observable import Population
+from spt_des_likelihood.observables.registry import CORE_LATENTS, Observables
 from spt_des_likelihood.outputs import new_folder
+from spt_des_likelihood.parameters import Parameters
 
 DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
 #: The mean SZ core radius in Mpc/h, B Eq. 34.
 CORE_RADIUS = 1 / 3.76
+_STREAMS = ("halos", "noise", "wide", "measurements", "pointed")
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,7 @@ class _Detections(NamedTuple):
     ln_mass: Floats
     xi: Floats
     richness: Floats
-    independent: Floats  #: shape (detections, LATENTS): the unit normals behind the intrinsic scatter
+    independent: Floats  #: shape (detections, CORE_LATENTS): the unit normals behind the intrinsic scatter
 
 
 def draw_mock(
@@ -82,10 +75,11 @@ def draw_mock(
     profile: str | PathLike[str] | None = None,
     power: str = "emulator",
 ) -> Mock:
-    """By default, of the built-in survey and truth. The shape noise does not change the clusters.
+    """A dataset drawn from the model at `values`, by default the built-in truth and `survey`.
 
-    With a `source_radius` in Mpc/h, the DES shear is that of single sources out to there.
-    They follow the table in the file `profile`, if one is named.
+    `area_scale` multiplies the area, and `shape_noise_scale` the noise in the shear, which leaves the
+    clusters as they were. With a `source_radius` in Mpc/h, the DES shear is that of single sources out to
+    there. They follow the table in the file `profile`, if one is named. `power` is "emulator" or "camb".
     """
     if profile and source_radius is None:
         raise InputError("a model profile is for source-level mocks; ask for sources too")
@@ -94,69 +88,56 @@ def draw_mock(
     survey = (survey or read_survey()).changed(blind=False, mock=record).with_targets_scaled(area_scale)
     survey = replace(survey, fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale))
     survey = survey.with_source_level(source_radius is not None)
-    kinds = [
-        name for name, each in survey.manifest.measurements.items() if each.targets and each.targets.count
-    ]
-    has_shear = survey.des_lensing is not None and bool(np.any(survey.fields.richness_cut >= 0))
-    sections = needed_sections(survey, follow_up=[DES] * has_shear + kinds)
-    truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, survey, sections)
-    universe = CosmologySolver(power)(truth[COSMOLOGY]).universe(survey.manifest.halos, truth)
-    for_halos, for_noise, for_shear, for_targets, for_pointed = np.random.default_rng(record.seed).spawn(5)
+    observables = Observables(survey)
+    drawn = [each for each in observables.follow_up.values() if each.is_drawn]
+    needed = observables.needed(each.name for each in drawn)
+    truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, observables.sections, needed)
+    universe = observables.halos.universe(truth, CosmologySolver(power)(truth[COSMOLOGY]).theory)
+    streams = _streams(record.seed)
+    clusters, found = _draw_catalogue(observables, State(truth, universe), streams)
 
-    batches, count = [], 0
-    for halos in draw_halos(survey, truth, universe, for_halos):
-        batches.append(_detect(survey, truth, halos, for_noise))
-        if (count := count + len(batches[-1].xi)) > MAX_CLUSTERS:
+    latents = list(dict.fromkeys([*CORE_LATENTS, *(each.latent for each in drawn)]))
+    more = streams["measurements"].standard_normal((len(latents) - len(CORE_LATENTS), len(found.xi)))
+    deviates = _correlated(truth, latents, np.vstack([found.independent.T, more]))
+    table = ProfileGrid.read(profile) if profile else None
+    population = Population(
+        Dataset(survey, clusters), truth, universe.background, found.ln_mass, deviates, record, table
+    )
+    for observable in observables.follow_up.values():
+        observable.draw(population, streams[observable.stream])
+    return Mock(population.dataset, truth, PIVOT_MASS * np.exp(found.ln_mass), population.sources)
+
+
+def draw_clusters(seed: int, observables: Observables, state: State) -> Clusters:
+    """The catalogue alone, with no other follow-up than richness, for any mass function."""
+    return _draw_catalogue(observables, state, _streams(seed))[0]
+
+
+def _streams(seed: int) -> dict[str, np.random.Generator]:
+    return dict(zip(_STREAMS, np.random.default_rng(seed).spawn(len(_STREAMS)), strict=True))
+
+
+def _draw_catalogue(
+    observables: Observables, state: State, streams: dict[str, np.random.Generator]
+) -> tuple[Clusters, _Detections]:
+    parts, count = [], 0
+    for halos in draw_halos(observables.detection, state.parameters, state.universe, streams["halos"]):
+        parts.append(_detect(observables, state.parameters, halos, streams["noise"]))
+        if (count := count + len(parts[-1].xi)) > MAX_CLUSTERS:
             raise InputError(f"the mock has more than {MAX_CLUSTERS} clusters; use a smaller area")
     if not count:
         raise InputError("the mock has no clusters; use a larger area or a brighter SZ relation")
-    found = _Detections._make(np.concatenate(column) for column in zip(*batches, strict=True))
-    core_angle = for_noise.exponential(CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
-    names = np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)])
+    found = _Detections._make(np.concatenate(column) for column in zip(*parts, strict=True))
+    core_angle = streams["noise"].exponential(CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
     clusters = Clusters.of(
-        name=names,
+        name=np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)]),
         field=found.field,
         redshift=found.redshift,
         xi=found.xi,
         richness=found.richness,
         theta_core_arcmin=np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
     )
-
-    latents = (*LATENTS, *kinds)
-    independent = np.vstack([found.independent.T, for_targets.standard_normal((len(kinds), count))])
-    deviates = _correlated(truth, latents, independent)
-
-    dataset, sources = Dataset(survey, clusters), None
-    if survey.des_lensing and (declared := survey.manifest.des_lensing):
-        ln_lensing_mass = found.ln_mass
-        if has_shear:
-            relation = LensingMassRelation(survey.des_lensing.calibration.mass_bias, found.redshift)(truth)
-            ln_lensing_mass = scattered(relation, found.ln_mass, deviates["lensing"])
-        lenses = survey.des_lensing, clusters, ln_lensing_mass, universe.background
-        if source_radius:
-            sources = draw_sources(
-                *lenses,
-                galaxies=declared.mock_sources or PUBLISHED_GALAXIES,
-                table=ProfileGrid.read(profile) if profile else None,
-                outer_radius=source_radius,
-                noise_scale=shape_noise_scale,
-                generator=for_shear,
-            )
-            dataset = with_sources(dataset, sources.pieces(), "the mock")
-        else:
-            galaxies = declared.mock_sources or MockSources()
-            profiles = draw_profiles(
-                *lenses, galaxies=galaxies, noise_scale=shape_noise_scale, generator=for_shear
-            )
-            dataset = replace(dataset, des_profiles=profiles)
-    population = Population(survey, clusters, truth, universe.background, found.ln_mass, deviates)
-    for name in survey.programmes:
-        if pointed := draw_pointed(population, name, noise_scale=shape_noise_scale, generator=for_pointed):
-            dataset.pointed[name] = pointed
-    for name in kinds:
-        if measured := draw_measurements(population, name, for_targets):
-            dataset.measurements[name] = measured
-    return Mock(dataset, truth, PIVOT_MASS * np.exp(found.ln_mass), sources)
+    return clusters, found
 
 
 def _correlated(truth: Parameters, latents: Sequence[str], independent: Floats) -> dict[str, Floats]:
@@ -166,20 +147,23 @@ def _correlated(truth: Parameters, latents: Sequence[str], independent: Floats) 
     )
 
 
-def _detect(survey: Survey, truth: Parameters, halos: Halos, generator: np.random.Generator) -> _Detections:
+def _detect(
+    observables: Observables, truth: Parameters, halos: Halos, generator: np.random.Generator
+) -> _Detections:
     """Observe the halos and apply their field's cuts. Only a field with a richness cut has richness."""
-    xi = mean_xi(halos.ln_zeta) + generator.standard_normal(len(halos.ln_zeta))
-    above = (xi > survey.fields.xi_min[halos.field]) & (xi < (survey.manifest.xi_max or np.inf))
+    xi, above = observables.detection.observe(halos.field, halos.latent, generator)
     redshift, ln_mass, count = halos.redshift[above], halos.ln_mass[above], int(above.sum())
-    independent = np.vstack([halos.sz_deviate[above], generator.standard_normal((len(LATENTS) - 1, count))])
+    independent = np.vstack([halos.deviate[above], generator.standard_normal((len(CORE_LATENTS) - 1, count))])
 
-    field, richness = np.full(count, halos.field), np.full(count, np.nan)
-    cut = survey.richness_cuts.at(survey.fields.richness_cut[field], redshift)
-    if cut.any():
-        relation = RichnessRelation(redshift, survey.manifest.wise_redshift)(truth)
-        ln_intrinsic = scattered(relation, ln_mass, _correlated(truth, LATENTS, independent)["richness"])
-        richness = NOISE_MODELS[survey.manifest.richness_noise].observe(
-            ln_intrinsic, generator.standard_normal(count)
+    field, richness, confirmation = (
+        np.full(count, halos.field),
+        np.full(count, np.nan),
+        observables.confirmation,
+    )
+    if (cut := confirmation.cut(field, redshift)).any():
+        deviate = _correlated(truth, CORE_LATENTS, independent)[confirmation.latent]
+        richness = confirmation.observe(
+            scattered(confirmation.relation(redshift)(truth), ln_mass, deviate), generator
         )
     selected = (cut == 0) | (richness > cut)
     return _Detections._make(

@@ -1,41 +1,43 @@
-"""Poisson draws from the halo mass function, and each halo's intrinsic SZ signal."""
+"""Poisson draws from the halo mass function, and each halo's latent of the detection."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import ln_volume_element
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.halos import Universe
-from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.model.population import INTERCEPT, Parameters, Sightlines, scattered
-from spt_des_likelihood.model.sz import SzRelation
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.integration.relation import Relation, scattered
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.observable import Sightlines
+from spt_des_likelihood.observables.sz import Sz
+from spt_des_likelihood.parameters import Parameters
 
 MAX_HALOS = 500_000_000
 #: Halos are spread evenly within a cell, which shifts their mean ln M by under 1e-4.
 _MASS_CELLS, _REDSHIFT_CELLS = 600, 200
-#: Masses that would need a scatter of more standard deviations to reach `zeta_min` are not drawn.
+#: Masses that would need a scatter of more standard deviations to reach the detection's floor are not drawn.
 _REACH = 6.0
 _BATCH = 1_000_000
 
 
 class Halos(NamedTuple):
-    """Halos of one field that are above `zeta_min`."""
+    """Halos of one field that are above the detection's floor."""
 
     field: int
     redshift: Floats
     ln_mass: Floats  #: ln(M / PIVOT_MASS)
-    ln_zeta: Floats
-    sz_deviate: Floats  #: the scatter in ln zeta, in standard deviations
+    latent: Floats
+    deviate: Floats  #: its scatter, in standard deviations
 
 
 def draw_halos(
-    survey: Survey, parameters: Parameters, universe: Universe, generator: np.random.Generator
+    detection: Sz, parameters: Parameters, universe: Universe, generator: np.random.Generator
 ) -> Iterator[Halos]:
     """Yield each field's halos, in batches that bound the memory."""
+    survey = detection.survey
     mass_edges, mass_step = np.linspace(MASS_GRID.high, MASS_GRID.low, _MASS_CELLS + 1, retstep=True)
     redshift_edges, redshift_step = np.linspace(
         *survey.manifest.redshift_range, _REDSHIFT_CELLS + 1, retstep=True
@@ -52,18 +54,16 @@ def draw_halos(
     # Cells run from the highest mass down, so those that a field can see come first.
     cumulative = np.cumsum(np.exp(ln_density)) * -mass_step * redshift_step
 
-    ln_zeta_min = np.log(survey.manifest.zeta_min)
     ln_expansion_rate = universe.background.at(redshift_edges)[1]
     relations, visible = [], []
     for field in range(len(survey.fields.name)):
         where = Sightlines.through(survey.fields, np.full(len(redshift_edges), field), redshift_edges)
-        relation = SzRelation(where)(parameters, universe.background, ln_expansion_rate)
-        relations.append(relation)
-        brightest = relation[:, np.argmax(relation[INTERCEPT])]
-        highest = scattered(brightest, masses, _REACH)
-        visible.append(
-            cumulative[(np.flatnonzero(highest > ln_zeta_min).max(initial=0) + 1) * _REDSHIFT_CELLS - 1]
+        relations.append(
+            relation := detection.relation(where)(parameters, universe.background, ln_expansion_rate)
         )
+        highest = scattered(relation, masses[:, None], _REACH).max(axis=1)
+        lightest = np.flatnonzero(highest > detection.floor).max(initial=0)
+        visible.append(cumulative[(lightest + 1) * _REDSHIFT_CELLS - 1])
     expected = survey.fields.area_deg2 * visible
     if not expected.sum() < MAX_HALOS:
         raise InputError(
@@ -77,11 +77,15 @@ def draw_halos(
             mass_cell, redshift_cell = np.divmod(cells, _REDSHIFT_CELLS)
             ln_mass = mass_edges[mass_cell] + mass_step * generator.random(count)
             across = generator.random(count)
-            # Within a cell only the relation's intercept changes, and linearly to 1e-5.
-            line, intercepts = list(relations[field][:, 0]), relations[field][INTERCEPT]
-            line[INTERCEPT] = intercepts[redshift_cell] + across * np.diff(intercepts)[redshift_cell]
             deviate = generator.standard_normal(count)
-            ln_zeta = scattered(line, ln_mass, deviate)
-            seen = ln_zeta >= ln_zeta_min
+            latent = scattered(_within_cells(relations[field], redshift_cell, across), ln_mass, deviate)
+            seen = latent >= detection.floor
             redshift = redshift_edges[redshift_cell[seen]] + redshift_step * across[seen]
-            yield Halos(field, redshift, ln_mass[seen], ln_zeta[seen], deviate[seen])
+            yield Halos(field, redshift, ln_mass[seen], latent[seen], deviate[seen])
+
+
+def _within_cells(relation: Any, cell: Integers, across: Floats) -> Relation:
+    """From the edges of the cells in redshift. Within one, each field is linear to about 1e-5."""
+    return relation._make(
+        each[cell] + across * np.diff(each)[cell] if np.ndim(each) else each for each in relation
+    )

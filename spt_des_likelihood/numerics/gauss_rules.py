@@ -1,6 +1,7 @@
 """Gauss quadrature: the classical rules in tables, and a rule for any discrete measure."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_hermitenorm, roots_legendre
@@ -8,58 +9,82 @@ from scipy.special import roots_hermitenorm, roots_legendre
 from spt_des_likelihood.numerics.arrays import Floats, LaneArray, Real
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.lanes import in_every_lane
+from spt_des_likelihood.numerics.simd.records import record
 
-#: The rows of a rule.
-NODE, LN_WEIGHT = range(2)
-#: `gauss_rule` finds roots from a polynomial's coefficients, which loses digits at higher orders.
+#: `write_gauss_rule` finds roots from a polynomial's coefficients, which loses digits at higher orders.
 MAX_CUSTOM_ORDER = 14
-#: The rows that `gauss_rule` needs in its `scratch`.
-SCRATCH_ROWS = 7
 
 
-def _table(rule: Callable[[int], tuple[Floats, Floats]], max_order: int) -> Floats:
-    table = np.zeros((max_order + 1, 2, max_order))
+class Rule(NamedTuple):
+    """An integral of f is about the sum of exp(ln_weights) f(nodes)."""
+
+    nodes: Real
+    ln_weights: Real
+
+
+@record
+class Rules(NamedTuple):
+    """One for each order, in rows of shape (orders, nodes)."""
+
+    nodes: Floats
+    ln_weights: Floats
+
+    def of_order(self, order: int) -> Rule:
+        return Rule(self.nodes[order, :order], self.ln_weights[order, :order])
+
+
+def _rules(rule: Callable[[int], tuple[Floats, Floats]], max_order: int) -> Rules:
+    table = np.zeros((2, max_order + 1, max_order))
     for order in range(1, max_order + 1):
         nodes, weights = rule(order)
-        table[order, :, :order] = nodes, np.log(weights / weights.sum())
-    return table
+        table[:, order, :order] = nodes, np.log(weights / weights.sum())
+    return Rules(*table)
 
 
-def hermite_rules(max_order: int) -> Floats:
-    """Rules for the mean over a unit normal, indexed by order."""
-    return _table(roots_hermitenorm, max_order)
+def hermite_rules(max_order: int) -> Rules:
+    """For the mean over a unit normal."""
+    return _rules(roots_hermitenorm, max_order)
 
 
-def legendre_rules(max_order: int) -> Floats:
-    """Rules for the mean from -1 to 1, indexed by order."""
-    return _table(roots_legendre, max_order)
+def legendre_rules(max_order: int) -> Rules:
+    """For the mean from -1 to 1."""
+    return _rules(roots_legendre, max_order)
+
+
+class GaussWork(NamedTuple):
+    """Room for `write_gauss_rule`. Each field is longer than the rule, and as long as the points."""
+
+    centres: LaneArray
+    couplings: LaneArray
+    polynomial: LaneArray
+    inverse_norms: LaneArray
+    previous: LaneArray
+    current: LaneArray
 
 
 @formula
-def gauss_rule(
-    points: LaneArray, masses: LaneArray, nodes: LaneArray, weights: LaneArray, scratch: LaneArray
-) -> None:
-    """Fill `nodes` and `weights` with the Gauss rule for `masses` at `points`.
+def write_gauss_rule(points: LaneArray, masses: LaneArray, work: GaussWork, rule: Rule) -> None:
+    """Fill `rule` with the Gauss rule for `masses` at `points`: n nodes keep their first 2 n moments.
 
     The masses add up to 1, and the points should have about zero mean and unit variance.
     """
-    order = len(nodes)
-    centres, couplings, polynomial = scratch[0], scratch[1], scratch[2]
-    _stieltjes_recurrence(points, masses, centres[:order], couplings, scratch[3], scratch[4])
-    _expand_recurrence(centres[:order], couplings, polynomial, scratch[5])
+    order, nodes = len(rule.nodes), rule.nodes
+    centres, couplings, inverse_norms = work.centres[:order], work.couplings, work.inverse_norms
+    _stieltjes_recurrence(points, masses, centres, couplings, work.previous, work.current)
+    _expand_recurrence(centres, couplings, work.polynomial, work.previous)
     for index in range(order):
-        nodes[index] = _extract_largest_root(polynomial[: order - index + 1])
-    inverse_norms, inverse_norm = scratch[6], 1.0
+        nodes[index] = _extract_largest_root(work.polynomial[: order - index + 1])
+    inverse_norm = 1.0
     for degree in range(1, order):
         inverse_norm = inverse_norm / couplings[degree]
         inverse_norms[degree] = inverse_norm
     for index in range(order):
-        previous, current, christoffel = 0.0, 1.0, 1.0
+        previous, current, christoffel = 0.0, 1.0, in_every_lane(1.0)
         for degree in range(1, order):
             following = (nodes[index] - centres[degree - 1]) * current - couplings[degree - 1] * previous
             previous, current = current, following
             christoffel += current * current * inverse_norms[degree]
-        weights[index] = 1 / christoffel
+        rule.ln_weights[index] = np.log(np.maximum(1 / christoffel, 1e-300))
 
 
 @formula

@@ -1,4 +1,4 @@
-"""Share a kernel's independent blocks among threads. No result depends on how many there are."""
+"""Share a kernel's independent batches among threads. No result depends on how many there are."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-#: A thread takes at least so many blocks at a time, and takes this many turns, to even out the load.
+#: A thread takes at least so many batches at a time, and takes this many turns, to even out the load.
 _LEAST_SHARE, _TURNS = 32, 24
 _threads = ContextVar("threads", default=1)
 
@@ -35,13 +35,13 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def over_batches(kernel: Callable[..., None], blocks: int, *arguments: object) -> None:
-    """Call `kernel(first, last, *arguments)` on ranges that together cover `blocks`."""
+def over_batches(kernel: Callable[..., None], batches: int, *arguments: object) -> None:
+    """Call `kernel(first, last, *arguments)` on ranges that together cover `batches`."""
     threads = _threads.get()
-    if threads == 1 or blocks < 2 * _LEAST_SHARE:
-        return kernel(0, blocks, *arguments)
-    share = max(blocks // (threads * _TURNS), _LEAST_SHARE)
-    starts = reversed(range(0, blocks, share))  # the costliest blocks tend to be last
+    if threads == 1 or batches < 2 * _LEAST_SHARE:
+        return kernel(0, batches, *arguments)
+    share = max(batches // (threads * _TURNS), _LEAST_SHARE)
+    starts = reversed(range(0, batches, share))  # the costliest batches tend to be last
     turn = Lock()
 
     def work() -> None:
@@ -49,7 +49,7 @@ def over_batches(kernel: Callable[..., None], blocks: int, *arguments: object) -
             with turn:
                 if (first := next(starts, None)) is None:
                     return
-            kernel(first, min(first + share, blocks), *arguments)
+            kernel(first, min(first + share, batches), *arguments)
 
     helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
     work()

@@ -7,13 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from spt_des_likelihood.cosmology.background import Background
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.likelihood.stacked.estimator import AverageProfiles, Rings, StackedAnnuli, Weighting
-from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
-from spt_des_likelihood.likelihood.stacked.lensing_masses import LensingMasses
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.likelihood.stacked.calibration import StackedCalibration
+from spt_des_likelihood.likelihood.stacked.estimator import (
+    AnnulusWeights,
+    AverageProfiles,
+    Rings,
+    StackedAnnuli,
+)
 from spt_des_likelihood.likelihood.stacked.stacking import FixedStacks
-from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.report.figures import (
     MODEL_COLOUR,
@@ -46,16 +49,15 @@ class StackCheck(NamedTuple):
 
 
 class ProfileReport:
-    """The stacks are rebuilt for the masses at the first of `points`, which is the posterior mean."""
+    """The stacks are rebuilt for the masses at the first of `states`, which is the posterior mean."""
 
-    def __init__(self, likelihood: AverageProfileLikelihood, points: Sequence[Parameters]) -> None:
-        self._likelihood, calibration = likelihood, likelihood.calibration
-        self._states: list[tuple[Background, LensingMasses]] = [
-            (likelihood.cosmology(point[COSMOLOGY]).background, likelihood.stacked(point).masses)
-            for point in points
-        ]
+    def __init__(self, likelihood: Likelihood, states: Sequence[State]) -> None:
+        calibration = likelihood.calibration
+        assert isinstance(calibration, StackedCalibration)
+        self._dataset, self._calibration = likelihood.dataset, calibration
+        self._states = [(each.universe.background, calibration.in_parts(each).masses) for each in states]
         self.stacks = self._checks(
-            calibration.annuli, calibration.stacks.stack, calibration.titles, likelihood.options.radial_bins
+            calibration.annuli, calibration.stacks.stack, calibration.titles, calibration.radial_bins
         )
         self.chi_squared = sum(each.chi_squared for each in self.stacks)
         self.size = sum(len(each.value) for each in self.stacks)
@@ -66,7 +68,7 @@ class ProfileReport:
         )
         self.signal_to_noise = float(np.linalg.norm(self.overall.model[0] / self.overall.error))
 
-    def _weighting(self, annuli: StackedAnnuli, *, rescaled: bool = True) -> Weighting:
+    def _weighting(self, annuli: StackedAnnuli, *, rescaled: bool = True) -> AnnulusWeights:
         background, masses = self._states[0]
         return annuli.weighting(annuli.model.geometry(background), masses.mean if rescaled else None)
 
@@ -79,7 +81,7 @@ class ProfileReport:
         *,
         to_outskirts: bool = False,
     ) -> list[StackCheck]:
-        table = self._likelihood.calibration.table
+        table = self._calibration.table
         weighting = self._weighting(annuli)
         # Out to large radii nearly all the weight is far out, so the bins are laid by its density instead.
         density = weighting.weight * np.exp(-2 * weighting.ln_radius) if to_outskirts else weighting.weight
@@ -102,7 +104,7 @@ class ProfileReport:
 
     def _to_outskirts(self) -> StackedAnnuli:
         """The annuli in use, and all that the dataset has beyond them."""
-        dataset, used = self._likelihood.dataset, self._likelihood.calibration.annuli.profiles
+        dataset, used = self._dataset, self._calibration.annuli.profiles
         assert dataset.des_profiles is not None
         profiles = (
             dataset.des_profiles.joined(dataset.des_outskirts)
@@ -128,7 +130,7 @@ class ProfileReport:
 
     def _trends(self) -> Figure:
         """Physical profiles at a similar richness or redshift, above the rescaled ones of all clusters."""
-        annuli, clusters = self._likelihood.calibration.annuli, self._likelihood.dataset.clusters
+        annuli, clusters = self._calibration.annuli, self._dataset.clusters
         redshift, richness = clusters.redshift[annuli.model.lenses], clusters.richness[annuli.model.lenses]
         poor, rich = np.quantile(richness, [0.2, 0.8])
         nearby = np.quantile(redshift, 1 / 3)
@@ -160,7 +162,7 @@ def _draw_thirds(
     values: Floats,
     chosen: Mask,
     annuli: StackedAnnuli,
-    weighting: Weighting,
+    weighting: AnnulusWeights,
     unit: float,
 ) -> None:
     """The averages of the `chosen` lenses, in thirds by their `values`."""

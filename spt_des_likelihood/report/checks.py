@@ -11,18 +11,14 @@ import numpy as np
 from scipy.special import ndtri
 from tqdm import tqdm
 
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.dataset.catalogue import Dataset
-from spt_des_likelihood.likelihood.full import ClusterLikelihood
-from spt_des_likelihood.likelihood.mass_calibration import joint_density
-from spt_des_likelihood.likelihood.observables.richness import Richness
-from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.mocks.draw import draw_mock
-from spt_des_likelihood.model.population import Parameters, Sightlines, relation_mean
-from spt_des_likelihood.model.richness import RichnessRelation
-from spt_des_likelihood.model.sz import SzRelation, ln_zeta_for
+from spt_des_likelihood.dataset.catalogue import RICHNESS, Dataset
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.mocks.draw import draw_clusters
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.report.masses import MassPosteriors
+from spt_des_likelihood.observables.observable import Sightlines
+from spt_des_likelihood.observables.sz import ln_zeta_for
+from spt_des_likelihood.report.masses import mass_posteriors
 
 _RESIDUAL_BINS = 12
 
@@ -62,13 +58,12 @@ def compare_histograms(title: str, label: str, edges: Floats, samples: Sequence[
     return Comparison(title, label, edges, counts[0], counts[1:], p_value(distance[0], distance[1:]))
 
 
-def replicate(likelihood: ClusterLikelihood, points: Sequence[Parameters]) -> list[Dataset]:
-    """A mock catalogue at each point, without shear."""
-    survey, power = likelihood.dataset.survey.without_lensing(), likelihood.settings.power
-    progress = tqdm(points, desc="replicates", disable=None)
+def replicate(likelihood: Likelihood, states: Sequence[State]) -> list[Dataset]:
+    """A mock catalogue at each state, without shear."""
+    progress, survey = tqdm(states, desc="replicates", disable=None), likelihood.dataset.survey
     return [
-        draw_mock(seed, values=point, survey=survey, power=power).dataset
-        for seed, point in enumerate(progress)
+        Dataset(survey, draw_clusters(seed, likelihood.observables, each))
+        for seed, each in enumerate(progress)
     ]
 
 
@@ -90,20 +85,24 @@ def count_checks(datasets: Sequence[Dataset]) -> list[Comparison]:
     return checks
 
 
-def relation_residuals(
-    likelihood: ClusterLikelihood, values: Parameters, with_richness: bool
-) -> RelationResiduals:
-    """With the masses of S Eq. 51, from xi and richness. Selection and Eddington bias shift these."""
-    survey, clusters = likelihood.dataset.survey, likelihood.dataset.clusters
-    ln_mass = MassPosteriors(likelihood, ["richness"] if with_richness else [])([values]).mean
-    background = likelihood.cosmology(values[COSMOLOGY]).background
-    where = Sightlines.through(survey.fields, clusters.field, clusters.redshift)
-    sz = SzRelation(where)(values, background, background.at(clusters.redshift)[1])
-    residuals = {"zeta": ln_zeta_for(clusters.xi, -np.inf) - relation_mean(sz, ln_mass)}
-    if with_richness and (measured := np.isfinite(clusters.richness)).any():
-        richness = RichnessRelation(clusters.redshift[measured], survey.manifest.wise_redshift)(values)
-        residuals["richness"] = np.log(clusters.richness)
-        residuals["richness"][measured] -= relation_mean(richness, ln_mass[measured])
+def relation_residuals(likelihood: Likelihood, state: State, with_richness: bool) -> RelationResiduals:
+    """With each cluster's mass from its xi and richness alone. Selection and Eddington bias shift these."""
+    clusters, observables, background = (
+        likelihood.dataset.clusters,
+        likelihood.observables,
+        state.universe.background,
+    )
+    measured = np.isfinite(clusters.richness) & with_richness
+    ln_mass = mass_posteriors(likelihood, [RICHNESS] * bool(measured.any()), [state]).mean
+    where = Sightlines.through(observables.survey.fields, clusters.field, clusters.redshift)
+    sz = observables.detection.relation(where)(
+        state.parameters, background, background.at(clusters.redshift)[1]
+    )
+    residuals = {"zeta": ln_zeta_for(clusters.xi, -np.inf) - sz.mean(ln_mass)}
+    if measured.any():
+        richness = observables.confirmation.relation(clusters.redshift[measured])(state.parameters)
+        residuals[RICHNESS] = np.log(clusters.richness)
+        residuals[RICHNESS][measured] -= richness.mean(ln_mass[measured])
     return RelationResiduals(ln_mass, clusters.redshift, residuals)
 
 
@@ -132,16 +131,10 @@ def residual_checks(residuals: Sequence[RelationResiduals]) -> list[Comparison]:
     return checks
 
 
-def richness_tensions(likelihood: ClusterLikelihood, values: Parameters) -> Floats:
+def richness_tensions(likelihood: Likelihood, state: State) -> Floats:
     """Where each richness lies among those that its xi and redshift allow, in standard deviations; else 0."""
-    dataset, clusters = likelihood.dataset, likelihood.dataset.clusters
-    settings, rows = Settings(accuracy=3), np.arange(len(clusters.xi))
-    measured = np.isfinite(clusters.richness) & likelihood.settings.uses("richness")
-    richer = Richness(
-        rows[measured], clusters.redshift, clusters.richness, dataset.survey.manifest, above=True
-    )
-    universe = likelihood.universe(values)
-    ln_richer, ln_all = (
-        joint_density(dataset, settings, each, rows)(values, universe) for each in ([richer], [])
-    )
-    return np.where(measured, -ndtri(np.clip(np.exp(ln_richer - ln_all), 1e-12, 1 - 1e-5)), 0.0)
+    clusters = likelihood.dataset.clusters
+    richness = np.nan_to_num(clusters.richness) * (RICHNESS in likelihood.follow_up)
+    richer = likelihood.observables.confirmation.term(clusters.redshift, richness, above=True)
+    ln_richer, ln_all = (likelihood.density(each, accuracy=3)(state) for each in ([richer], []))
+    return np.where(richness > 0, -ndtri(np.clip(np.exp(ln_richer - ln_all), 1e-12, 1 - 1e-5)), 0.0)

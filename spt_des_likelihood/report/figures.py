@@ -13,10 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from spt_des_likelihood.chains.chain import Chain
-from spt_des_likelihood.cosmology.grids import PIVOT_MASS
-from spt_des_likelihood.model import richness, sz
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.cosmology.grids import PIVOT_MASS, PIVOT_REDSHIFT
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.registry import declaration
+from spt_des_likelihood.observables.richness import RICHNESS_RELATION, WISE_RELATION
+from spt_des_likelihood.observables.sz import SZ_RELATION
+from spt_des_likelihood.parameters import Parameters
 from spt_des_likelihood.report.checks import Comparison, RelationResiduals
 from spt_des_likelihood.report.stacks import ShearStack
 
@@ -25,18 +28,19 @@ MODEL_COLOUR = "tab:blue"
 PER_SQUARE_PARSEC = 1e-12
 PHYSICAL_AXES = {"xlabel": "R [Mpc/h]", "ylabel": r"$\Delta\Sigma$ [$h M_\odot$/pc$^2$]"}
 RESCALED_AXES = {"xlabel": "$R / R_{200c}$", "ylabel": r"$\Delta\Sigma / (R_{200c} \rho_\mathrm{crit})$"}
-_SYMBOLS = {
-    "cosmological_parameters--omega_m": r"\Omega_\mathrm{m}",
-    "cosmological_parameters--sigma_8": r"\sigma_8",
-    "cosmological_parameters--s_8": "S_8",
-    "cosmological_parameters--w": "w",
-    "sz_relation--ln_amplitude": r"\ln A_\mathrm{SZ}",
-    "sz_relation--mass_slope": r"B_\mathrm{SZ}",
-    "sz_relation--redshift_slope": r"C_\mathrm{SZ}",
-    "sz_relation--scatter": r"\sigma_{\ln\zeta}",
-    "richness_relation--ln_amplitude": r"\ln A_\lambda",
-    "richness_relation--mass_slope": r"B_\lambda",
-}
+#: The parameters that the triangle plot shows.
+_MAIN = (
+    *(f"{COSMOLOGY}--{name}" for name in ("omega_m", "sigma_8", "s_8", "w")),
+    *(f"{SZ_RELATION.name}--{name}" for name in SZ_RELATION.parameters),
+    *(f"{RICHNESS_RELATION.name}--{name}" for name in ("ln_amplitude", "mass_slope")),
+)
+
+
+def label_of(column: str) -> str:
+    """In LaTeX, for a chain's column section--name."""
+    section, _, name = column.partition("--")
+    declared = declaration(section, name) or declaration(section, name, derived=True)
+    return declared.label if declared else name.replace("_", r"\_")
 
 
 def _plain(text: str) -> str:
@@ -73,7 +77,7 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
 
     first = chains[0]
     varying = [name for name, column in zip(first.names, first.samples.T, strict=True) if np.ptp(column) > 0]
-    shown = [name for name in _SYMBOLS if name in varying]
+    shown = [name for name in _MAIN if name in varying]
     shown = shown if len(shown) > 1 else varying[:6]
     keys = {name: f"p{place}" for place, name in enumerate(shown)}
     with contextlib.redirect_stdout(io.StringIO()):
@@ -86,9 +90,7 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
                     samples=chain.samples[rows][:, [chain.names.index(name) for name in names]],
                     weights=chain.weights[rows],
                     names=[keys[name] for name in names],
-                    labels=[
-                        _SYMBOLS.get(name, name.partition("--")[2].replace("_", r"\_")) for name in names
-                    ],
+                    labels=list(map(label_of, names)),
                     ranges={keys[name]: chain.bounds[name] for name in names if name in chain.bounds},
                     sampler="nested" if chain.r_hats is None else "mcmc",
                 )
@@ -139,12 +141,15 @@ def shear(stacks: Sequence[ShearStack]) -> Figure:
 
 
 def relations(residuals: RelationResiduals, points: Sequence[Parameters], mass_definition: str) -> Figure:
-    """S Fig. 9 and 10. `points` are samples of the chain, the first being that of `residuals`."""
+    """Each observable against the mass, and its residual against redshift, as in S Fig. 9 and 10.
+
+    `points` are samples of the chain, the first being that of `residuals`.
+    """
     figure, panels = new_panels(2 * len(residuals.by_observable), 2)
     span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)
     for place, (observable, residual) in enumerate(residuals.by_observable.items()):
-        section = sz.SECTION if observable == "zeta" else richness.SECTION
-        section = section if section in points[0] else richness.WISE_SECTION
+        section = SZ_RELATION.name if observable == "zeta" else RICHNESS_RELATION.name
+        section = section if section in points[0] else WISE_RELATION.name
 
         def line(point: Parameters, ln_mass: Floats, section: str = section) -> Floats:
             return point[section]["ln_amplitude"] + point[section]["mass_slope"] * ln_mass
@@ -166,7 +171,7 @@ def relations(residuals: RelationResiduals, points: Sequence[Parameters], mass_d
             xscale="log",
             yscale="log",
             xlabel=rf"$M_{{{mass_definition}}}$ [$10^{{14}} M_\odot/h$]",
-            ylabel=f"{observable}, scaled to z = 0.6",
+            ylabel=f"{observable}, scaled to z = {PIVOT_REDSHIFT}",
         )
         plain_log_axis(by_mass.xaxis)
         plain_log_axis(by_mass.yaxis)

@@ -12,21 +12,22 @@ import numpy as np
 from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.dataset.catalogue import RICHNESS, Clusters
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.likelihood.full import ClusterLikelihood
-from spt_des_likelihood.likelihood.stacked.full import AverageProfileLikelihood
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.likelihood.stacked.settings import StackSettings
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.report import checks, figures
 from spt_des_likelihood.report.average_profiles import ProfileReport
 from spt_des_likelihood.report.stacks import predicted_shear, shear_stacks, shear_tensions
-from spt_des_likelihood.stages.replay import likelihood_of, our_values
+from spt_des_likelihood.stages.replay import Replay
 
 _OUTLIERS = 10
 
 
-def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *, replicates: int) -> None:
-    """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first chain's."""
+def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, replicates: int) -> None:
+    """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first's `replay`."""
     paths = [chain.path for chain in chains]
     if len({chain.blinded_by for chain in chains}) > 1:
         raise InputError(
@@ -38,19 +39,18 @@ def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *,
         if len({path.stem for path in paths}) == len(paths)
         else list(map(str, paths))
     )
-    likelihood = likelihood_of(chains[0], dataset)
-    points = [our_values(chains[0], likelihood, row) for row in chains[0].draw_rows(replicates)]
-    central = our_values(chains[0], likelihood, None)
+    likelihood, central = replay.likelihood, replay.state(None)
+    states = list(map(replay.state, chains[0].draw_rows(replicates)))
 
-    mocks = checks.replicate(likelihood, points)
+    mocks = checks.replicate(likelihood, states)
     counts = checks.count_checks([likelihood.dataset, *mocks])
-    options = likelihood.settings.model_dump(include={"power", "accuracy"})  # the mocks are of the variant
+    plain = Settings(accuracy=likelihood.settings.accuracy)  # the mocks are of the variant already
     residuals = [
-        checks.relation_residuals(each, central, likelihood.settings.uses("richness"))
-        for each in itertools.chain([likelihood], (ClusterLikelihood(mock, **options) for mock in mocks))
+        checks.relation_residuals(each, central, RICHNESS in likelihood.follow_up)
+        for each in itertools.chain([likelihood], (Likelihood(mock, plain) for mock in mocks))
     ]
     scatter = checks.residual_checks(residuals)
-    shear = predicted_shear(likelihood, points)
+    shear = predicted_shear(likelihood, states)
     stacks = shear_stacks(likelihood.dataset, shear)
     tensions = {
         "richness": checks.richness_tensions(likelihood, central),
@@ -61,15 +61,17 @@ def write_report(chains: Sequence[Chain], dataset: Path | None, folder: Path, *,
         "triangle": figures.triangle(chains, labels),
         "counts": figures.histograms(counts, columns=2, logarithmic=True),
         "relations": figures.relations(
-            residuals[0], [central, *points], likelihood.dataset.survey.manifest.mass_definition
+            residuals[0],
+            [each.parameters for each in (central, *states)],
+            likelihood.dataset.survey.manifest.mass_definition,
         ),
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
     if chains[0].blinded_by:  # it shows masses, and the relations' amplitudes
         del drawn["relations"]
     profiles = None
-    if isinstance(likelihood, AverageProfileLikelihood):
-        profiles = ProfileReport(likelihood, [central, *points])
+    if isinstance(likelihood.settings, StackSettings):
+        profiles = ProfileReport(likelihood, [central, *states])
         if not chains[0].blinded_by:  # radii over R200c would give the masses away
             drawn |= profiles.figures()
     for name, figure in drawn.items():

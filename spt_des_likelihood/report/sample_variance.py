@@ -11,16 +11,18 @@ from scipy.special import j1
 
 from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFT_GRID
-from spt_des_likelihood.cosmology.mass_function import Overdensity
+from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.cosmology.power.boltzmann import linear_spectra
 from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
 from spt_des_likelihood.dataset.survey import Fields, Survey
 from spt_des_likelihood.likelihood.abundance import selected_density
 from spt_des_likelihood.likelihood.counts import count_rule
-from spt_des_likelihood.likelihood.parameters import checked, needed_sections
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.likelihood.parameter_checks import checked
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.registry import Observables
+from spt_des_likelihood.parameters import Parameters
 
 _COLLAPSE_THRESHOLD = 1.686
 
@@ -39,9 +41,10 @@ def count_errors(
     survey: Survey, field: int, values: Parameters, *, bin_width: float, power: str
 ) -> CountErrors:
     """The field is taken to be a circle on the sky, and each bin a cylinder."""
-    parameters = checked(values, survey, needed_sections(survey))
+    observables = Observables(survey)
+    parameters = checked(values, observables.sections, observables.needed())
     solution = CosmologySolver(power)(parameters[COSMOLOGY])
-    universe = solution.universe(survey.manifest.halos, parameters)
+    universe = observables.halos.universe(parameters, solution.theory)
     ln_bias = np.log(_halo_bias(solution, survey.manifest.overdensity))
     bias_weighted = universe._replace(
         ln_mass_function=np.hstack([table + ln_bias for table in universe.tables()])
@@ -56,10 +59,18 @@ def count_errors(
             replace(alone, manifest=survey.manifest.model_copy(update={"redshift_range": span})), 1.0
         )
         density = selected_density(
-            alone, np.empty(0, dtype=np.int64), np.empty(0), np.empty(0), accuracy=1.0, counts=rule
+            Observables(alone),
+            np.empty(0, dtype=np.int64),
+            np.empty(0),
+            np.empty(0),
+            accuracy=1.0,
+            counts=rule,
         )
         counts.append(
-            [(rule.weights @ np.exp(density(parameters, each))).item() for each in (universe, bias_weighted)]
+            [
+                (rule.weights @ np.exp(density(State(parameters, each)))).item()
+                for each in (universe, bias_weighted)
+            ]
         )
     count, weighted = np.transpose(counts)
 

@@ -6,17 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import fiducial_radius
-from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.catalogue import DES, Dataset
+from spt_des_likelihood.integration.moments import Moments
+from spt_des_likelihood.lensing.terms import unseen_term
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
-from spt_des_likelihood.likelihood.full import ClusterLikelihood
-from spt_des_likelihood.likelihood.mass_calibration import follow_up_of, joint_density
-from spt_des_likelihood.likelihood.observable import Observable, State
-from spt_des_likelihood.model.lensing_mass import LensingMassRelation
-from spt_des_likelihood.model.population import Parameters
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.wide_lensing import LensingMassRelation
 from spt_des_likelihood.report.checks import p_value
-from spt_des_likelihood.report.masses import TILTS, Moments
 
 _RADIAL_BINS = 6
 
@@ -30,51 +28,22 @@ class ShearStack(NamedTuple):
     p_value: float
 
 
-@formula
-def _tilt(ln_lensing_mass: Real, data: Real) -> Real:
-    return data[0] * ln_lensing_mass
-
-
-class _LensingMassTilt(Observable):
-    """A weight of M_WL^`tilt` in place of the shear likelihood, to find the moments of ln M_WL."""
-
-    latent = "lensing"
-    scatter_depends_on_mass = True
-
-    def __init__(self, lenses: Integers, relation: LensingMassRelation) -> None:
-        self.sightlines, self._relation, self.tilt = lenses, relation, 0.0
-        self.ln_likelihood = _tilt
-        self.guess, self.order = np.zeros((2, len(lenses))), np.full(len(lenses), 3)
-
-    def evaluate(self, state: State) -> tuple[Floats, Floats]:
-        return self._relation(state.parameters), np.full((1, len(self.sightlines)), self.tilt)
-
-
-def predicted_shear(likelihood: ClusterLikelihood, points: Sequence[Parameters]) -> Floats:
-    """Every annulus at each point, with each M_WL drawn given the cluster's xi and richness."""
+def predicted_shear(likelihood: Likelihood, states: Sequence[State]) -> Floats:
+    """g_t, shape (states, annuli), with each M_WL drawn given the cluster's data other than shear."""
     dataset, lensing = likelihood.dataset, likelihood.dataset.survey.des_lensing
-    if likelihood.lensing.des is None or lensing is None or dataset.des_profiles is None:
-        return np.empty((len(points), 0))
-    generator = np.random.default_rng(0)
-    model = WideShearModel(lensing, dataset.clusters, dataset.des_profiles)
-    weight = _LensingMassTilt(
-        model.lenses, LensingMassRelation(lensing.calibration.mass_bias, model.redshift)
+    if DES not in likelihood.follow_up or lensing is None or dataset.des_profiles is None:
+        return np.empty((len(states), 0))
+    generator, model = (
+        np.random.default_rng(0),
+        WideShearModel(lensing, dataset.clusters, dataset.des_profiles),
     )
-    settings = likelihood.settings.model_copy(update={"integrator": "quadrature"})
-    density = joint_density(
-        dataset,
-        settings,
-        [*follow_up_of(dataset, settings, None), weight],
-        np.arange(len(dataset.clusters.xi)),
-    )
-    predicted = []
-    for point in points:
-        universe = likelihood.universe(point)
-        ln_tilted = []
-        for weight.tilt in TILTS:
-            ln_tilted.append(density(point, universe)[model.lenses])
-        moments = Moments.of(np.array(ln_tilted))
-        predicted.append(model.predict(universe.background, generator.normal(moments.mean, moments.width))[0])
+    unseen = unseen_term(model.lenses, LensingMassRelation(lensing.calibration.mass_bias, model.redshift))
+    density, predicted = likelihood.density([*likelihood.terms(likelihood.without_shear), unseen]), []
+    for state in states:
+        masses = Moments.of(density.with_powers(state, "inner")[1][:, model.lenses])
+        predicted.append(
+            model.predict(state.universe.background, generator.normal(masses.mean, masses.width))[0]
+        )
     return np.array(predicted)
 
 

@@ -2,39 +2,41 @@
 
 from typing import Any
 
-from spt_des_likelihood.likelihood.abundance import Abundance, RateGrids
-from spt_des_likelihood.likelihood.parameters import OPTIONAL_SECTIONS
+import numpy as np
+
+from spt_des_likelihood.likelihood.abundance import RateGrids
 from spt_des_likelihood.stages.analysis import Analysis
-from spt_des_likelihood.stages.block import ABUNDANCE, read_universe
-from spt_des_likelihood.stages.stage import Stage, StageSettings
+from spt_des_likelihood.stages.block import ABUNDANCE
+from spt_des_likelihood.stages.stage import Stage
 
 GRIDS = "abundance_grids"
 
 
 class AbundanceStage(Stage):
-    name = "abundance"
+    name = ABUNDANCE
     options = ("save_grids",)
     has_likelihood = True
 
-    def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
-        super().__init__(analysis, settings)
+    def __init__(self, analysis: Analysis, options: Any) -> None:
+        super().__init__(analysis, options)
         self.needs_stage("mass_function")
-        dataset = analysis.dataset
-        self._abundance = Abundance(dataset, accuracy=settings.accuracy)
-        self._grids = RateGrids(dataset.survey, accuracy=settings.accuracy) if settings.save_grids else None
-        analysis.require(self._abundance.sections)
-        self.will_read([*self._abundance.sections, *OPTIONAL_SECTIONS])
+        self.will_read(self.likelihood.abundance.sections)
+        accuracy = analysis.settings.accuracy
+        self._grids = (
+            RateGrids(self.likelihood.observables, accuracy=accuracy) if options.save_grids else None
+        )
 
     def run(self, block: Any) -> None:
-        parameters, universe = self.parameters(block), read_universe(block)
-        result = self._abundance(parameters, universe)
-        self.report_likelihood(block, result.ln_likelihood)
+        result = self.likelihood.abundance(state := self.state(block, self.parameters(block), {}))
+        self.report_likelihood(
+            block, result.ln_likelihood, np.append(result.cluster_terms, result.candidate_terms)
+        )
         block.put_double(ABUNDANCE, "expected_count", result.expected_count)
         block.put_double_array_1d(ABUNDANCE, "field_counts", result.field_counts)
         block.put_double_array_1d(ABUNDANCE, "ln_rates", result.ln_rates)
         if self._grids:
             block.put_double_array_1d(GRIDS, "z", self._grids.redshift)
-            for field, grid in enumerate(self._grids(parameters, universe)):
+            for field, grid in enumerate(self._grids(state)):
                 name = self.analysis.dataset.survey.fields.name[field]
                 block.put_string(GRIDS, f"field_{field}", name.encode("ascii", "backslashreplace").decode())
                 block.put_double_array_1d(GRIDS, f"xi_{field}", self._grids.xi[field])

@@ -1,58 +1,64 @@
-"""What the stages of one pipeline share: the dataset, the parameters and the rejections."""
+"""What the stages of one pipeline share: the likelihood, the parameters and the rejections."""
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from spt_des_likelihood.blinding.offsets import is_derived
-from spt_des_likelihood.cosmology.halos import GROWTH_SECTION
-from spt_des_likelihood.cosmology.parameters import DEFAULTS, NAMES, check_spellings, cosmology_from
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, NAMES, cosmology_from
 from spt_des_likelihood.cosmology.power import design
 from spt_des_likelihood.dataset.digests import digest, file_or_text
 from spt_des_likelihood.dataset.folder import read_dataset
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming, suggestion
-from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
-from spt_des_likelihood.likelihood import parameters
-from spt_des_likelihood.likelihood.lensing import LensingCurves
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.likelihood.parameter_checks import (
+    check_complete,
+    check_names,
+    check_possible,
+    check_values,
+)
 from spt_des_likelihood.likelihood.settings import Settings, salt_for
-from spt_des_likelihood.model.population import CORRELATION_SECTION, Parameters
-from spt_des_likelihood.stages.block import ABUNDANCE, DERIVED, DISTANCES, LIKELIHOODS, write_cosmology
+from spt_des_likelihood.observables.correlation import CORRELATION
+from spt_des_likelihood.parameters import Parameters, Section
+from spt_des_likelihood.stages.block import ABUNDANCE, DISTANCES, LIKELIHOODS, OUTPUTS, write_cosmology
 from spt_des_likelihood.stages.standard_library import StandardCosmology
 
 
-def _stage_name(module: Any) -> str | None:
-    """None for a module that is not ours."""
-    is_ours = str(getattr(module.setup_function, "__module__", "")).startswith(f"{__package__}.")
-    return module.setup_function.__self__.name if is_ours else None
-
-
-def _others_digest(pipeline: Any) -> str:
-    """Of the modules that are not ours, with their options."""
-    ini, names = pipeline.options, [each.name for each in pipeline.modules if not _stage_name(each)]
-    ours = {*Settings.model_fields, "dataset", "chain"}
-    shared = {option: text for option, text in ini.items("DEFAULT") if option not in ours}
-    sections = [
-        shared | dict(ini.items(name, defaults=False) if ini.has_section(name) else []) for name in names
-    ]
-    options = [{option: file_or_text(text) for option, text in each.items()} for each in sections]
-    return digest([names, options, ini.get("pipeline", "likelihoods", fallback="").split()])
-
-
 class Analysis:
-    """Made by the first stage to be set up. It checks the pipeline's parameters as a whole."""
+    """Made by the first stage to be set up. It checks the pipeline's parameters as a whole.
 
-    def __init__(self, pipeline: Any, folder: str, settings: Settings) -> None:
-        self.folder, self.settings = folder, settings
-        self.dataset = settings.applied_to(whole := read_dataset(folder))
-        self.key = settings.key_for(self.dataset)
+    `stages` has the stage that each module sets up, if any. `own_modules` are those that do nothing else.
+    """
+
+    def __init__(
+        self,
+        pipeline: Any,
+        folder: str,
+        settings: Settings,
+        stages: Mapping[str, Any],
+        own_modules: Mapping[str, str],
+    ) -> None:
+        self.settings, self.own_modules = settings, own_modules
+        self.likelihood = Likelihood(whole := read_dataset(folder), settings)
+        self.dataset, self._known = self.likelihood.dataset, self.likelihood.observables.sections
+        self.is_replay: bool = pipeline.is_replay
+        self.key = None if self.is_replay else settings.key_for(whole)
         print(f"Dataset {folder}: {self.dataset}", *self.dataset.notes, sep="\n")
         self.rejections: Counter[str] = Counter()
-        #: The names of the stages set up so far, and of those that report a likelihood.
-        self.stages: list[str] = []
-        self.likelihoods: list[str] = []
+        #: What each stage that reports a likelihood was last given.
+        self.states: dict[str, State] = {}
+        #: For each module in turn, the name of its stage or None; and those that report a likelihood.
+        self.stages = [each and each.name for each in stages.values()]
+        self.likelihoods = [each.name for each in stages.values() if each and each.has_likelihood]
+        #: Whether modules of other packages may read and write the block too.
+        self.shared = len(own_modules) < len(stages) or pipeline.skips_modules
+        #: Which offsets blind this pipeline. A published probe would give them away, so it gets its own.
+        others = [module for module in stages if module not in own_modules]
+        self.salt = salt_for(whole) + f"-with-{_digest_of(pipeline.options, others)}" * self.shared
+
         entries = pipeline.options.get("pipeline", "extra_output", fallback="").lower().split()
         self.extra_output = [
             (section, name)
@@ -64,34 +70,10 @@ class Analysis:
         self._given: dict[str, dict[str, Any]] = {}
         for parameter in pipeline.parameters:
             self._given.setdefault(parameter.section.lower(), {})[parameter.name.lower()] = parameter
-        #: Those parameters of the values file that are in our sections.
-        self.given = {
-            (section, name)
-            for section, names in self.names(parameters.known_parameters(self.dataset.survey)).items()
-            for name, _ in names
-        }
-        #: Whether modules of other packages may read parameters too.
-        self.shared = not all(map(_stage_name, pipeline.modules))
-        #: Which offsets blind this pipeline. A published probe would give them away, so it gets its own.
-        self.salt = salt_for(whole) + f"-with-{_others_digest(pipeline)}" * self.shared
-        #: Whether one of them must supply the cosmology, by whatever parameters it likes.
-        self.external_cosmology = self.shared and "cosmology" not in map(_stage_name, pipeline.modules)
-        with blaming(self.values_file):
-            parameters.check_names(self._given, self.dataset.survey, shared=self.shared)
-            lowest, highest = (
-                self._point(lambda each: each.limits[0]),
-                self._point(lambda each: each.limits[1]),
-            )
-            if not self.external_cosmology:
-                check_spellings(self._given.get(COSMOLOGY, ()))
-                parameters.check_values(lowest)
-                parameters.check_values(highest)
-            parameters.check_possible(highest, with_correlations=self.is_fixed(CORRELATION_SECTION))
+        #: Those parameters of the values file that are ours.
+        self.given = {(section, name) for section, names in self.start.items() for name in names}
+        self._check_values()
         self._check_extra_output()
-
-    @cached_property
-    def lensing(self) -> LensingCurves:
-        return LensingCurves(self.dataset, self.dataset.follow_up, accuracy=self.settings.accuracy)
 
     @cached_property
     def _standard_cosmology(self) -> StandardCosmology:
@@ -105,57 +87,67 @@ class Analysis:
             if block.has_value(COSMOLOGY, "sigma_8") and not block.has_value(COSMOLOGY, "s_8"):
                 block[COSMOLOGY, "s_8"] = solution.s_8
 
-    def require(self, sections: Collection[str]) -> None:
+    def require(self, sections: Iterable[Section]) -> None:
         with blaming(self.values_file):
-            parameters.check_complete(self._given, sections)
+            check_complete(self._given, sections)
 
     def wants(self, section: str, name: str) -> bool:
         """Whether to write this derived parameter. Under blinding, only an extra output can be concealed."""
         return self.key is None or self.shared or (section, name) in self.extra_output
 
-    def names(self, sections: Collection[str]) -> dict[str, list[tuple[str, bool]]]:
-        """Our parameters in those `sections` that exist, each with whether it is given as an integer."""
-        known = parameters.known_parameters(self.dataset.survey)
-        return {
-            section: [
-                (name, isinstance(each.start, int)) for name, each in given.items() if name in known[section]
-            ]
-            for section, given in self._given.items()
-            if section in sections
-        }
+    def reader(self, sections: Iterable[Section]) -> Callable[[Any], Parameters]:
+        """What takes the values of these `sections` from a block."""
+        sections = list(sections)
+        is_whole = self._point(lambda each: isinstance(each.start, int))
+        given = {each.name: list(is_whole[each.name].items()) for each in sections if each.name in is_whole}
+        # Another module may write a parameter that the values leave at its default.
+        defaulted = [(each.name, name) for each in sections for name in each.defaults if self.shared]
+        optional = [name for name in defaulted if name not in self.given]
 
-    def defaulted(self, sections: Collection[str]) -> list[tuple[str, str]]:
-        """The parameters in `sections` that have a default, and that the values leave out."""
-        known = parameters.known_parameters(self.dataset.survey)
-        sections_with_defaults = (
-            *parameters.OPTIONAL_SECTIONS,
-            *parameters.HALO_SECTIONS,
-            *map(section_of, self.dataset.pointed),
-        )
-        optional = {COSMOLOGY: DEFAULTS.keys()} | {
-            section: known[section] for section in sections_with_defaults
-        }
-        return [
-            (section, name)
-            for section in optional.keys() & sections
-            for name in optional[section]
-            if name not in self._given.get(section, ())
-        ]
+        def read(block: Any) -> Parameters:
+            values = {
+                section: {
+                    name: float(block[section, name]) if whole else block.get_double(section, name)
+                    for name, whole in names
+                }
+                for section, names in given.items()
+            }
+            for section, name in optional:
+                if block.has_value(section, name):
+                    values.setdefault(section, {})[name] = float(block[section, name])
+            return values
+
+        return read
 
     @property
     def start(self) -> Parameters:
         """The point that the values file starts from."""
         return self._point(lambda each: each.start)
 
+    @property
+    def is_emulated(self) -> bool:
+        return "cosmology" in self.stages and self.settings.power == "emulator"
+
     def _point(self, pick: Callable[[Any], float]) -> Parameters:
-        ours = self.names(parameters.known_parameters(self.dataset.survey))
         return {
-            section: {name: float(pick(self._given[section][name])) for name, _ in names}
-            for section, names in ours.items()
+            section: {
+                name: float(pick(each))
+                for name, each in given.items()
+                if name in self._known[section].parameters
+            }
+            for section, given in self._given.items()
+            if section in self._known
         }
 
-    def is_fixed(self, section: str) -> bool:
-        return all(parameter.is_fixed() for parameter in self._given.get(section, {}).values())
+    def _check_values(self) -> None:
+        with blaming(self.values_file):
+            check_names(self._given, self._known, shared=self.shared)
+            highest = self._point(lambda each: each.limits[1])
+            if "cosmology" in self.stages or not self.shared:  # else another module may spell it as it likes
+                check_values(self._point(lambda each: each.limits[0]))
+                check_values(highest)
+            are_fixed = all(each.is_fixed() for each in self._given.get(CORRELATION, {}).values())
+            check_possible(highest, self._known, with_correlations=are_fixed)
 
     def check_emulator_range(self) -> None:
         """Every derived parameter is monotonic in the given ones, so the corners of the prior decide."""
@@ -171,9 +163,8 @@ class Analysis:
 
     def _check_extra_output(self) -> None:
         """CosmoSIS fills the column of a misspelt name with NaN."""
-        known = [*DERIVED, *(f"{section}/{name}" for section, names in self._given.items() for name in names)]
-        bins = len(self.dataset.survey.manifest.halos.growth_parameters)
-        known += [f"{GROWTH_SECTION}/sigma_8_{number + 1}" for number in range(bins)]
+        known = [*OUTPUTS, *(f"{section}/{name}" for section, names in self._given.items() for name in names)]
+        known += [f"{section}/{name}" for section, each in self._known.items() for name in each.derived]
         for section, name in self.extra_output:
             entry, is_given = f"{section}/{name}", name in self._given.get(section, ())
             shows_only_the_fit = section in (LIKELIHOODS, ABUNDANCE) or name.endswith("_chi2")
@@ -183,3 +174,14 @@ class Analysis:
                 )
             if self.key and not (is_given or shows_only_the_fit or is_derived((section, name))):
                 raise InputError(f"[pipeline] extra_output: '{entry}' could give true values away; remove it")
+
+
+def _digest_of(ini: Any, names: list[str]) -> str:
+    """Of these modules, with their options."""
+    ours = {*Settings.model_fields, "dataset", "chain"}
+    shared = {option: text for option, text in ini.items("DEFAULT") if option not in ours}
+    sections = [
+        shared | dict(ini.items(name, defaults=False) if ini.has_section(name) else []) for name in names
+    ]
+    options = [{option: file_or_text(text) for option, text in each.items()} for each in sections]
+    return digest([names, options, ini.get("pipeline", "likelihoods", fallback="").split()])

@@ -7,6 +7,7 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import Universe
+from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory
 from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.errors import InputError
@@ -19,9 +20,8 @@ LENSING = "cluster_lensing"
 MASS_CALIBRATION = "mass_calibration"
 AVERAGE_PROFILES = "average_profiles"
 LIKELIHOODS = "likelihoods"
-#: The numbers that `[pipeline] extra_output` may name.
-DERIVED = (
-    *(f"cosmological_parameters/{name}" for name in ("sigma_8", "s_8", "log1e10as", "omega_m")),
+#: The numbers, other than parameters, that `[pipeline] extra_output` may name.
+OUTPUTS = (
     f"{VARIANCE}/sigma_8",
     f"{VARIANCE}/omega_m",
     f"{VARIANCE}/omega_cb",
@@ -60,12 +60,14 @@ def read_background(block: Any) -> Background:
     )
 
 
-def read_variance(block: Any) -> MassVariance:
-    return MassVariance(
+def read_theory(block: Any) -> LinearTheory:
+    variance = MassVariance(
         block.get_double_array_nd(VARIANCE, "ln_sigma"),
         block.get_double_array_nd(VARIANCE, "dlnsigma_dlnm"),
         block.get_double(VARIANCE, "sigma_8"),
     )
+    omega_m, omega_cb = block.get_double(VARIANCE, "omega_m"), block.get_double(VARIANCE, "omega_cb")
+    return LinearTheory(read_background(block), variance, omega_m, omega_cb)
 
 
 def write_mass_function(block: Any, universe: Universe) -> None:

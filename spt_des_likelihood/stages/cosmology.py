@@ -3,34 +3,31 @@
 import math
 from typing import Any
 
-from spt_des_likelihood.cosmology.parameters import SECTION
-from spt_des_likelihood.cosmology.solver import CosmologySolver
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, COSMOLOGY_SECTION
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import write_cosmology
-from spt_des_likelihood.stages.stage import Stage, StageSettings
+from spt_des_likelihood.stages.stage import Stage
 
 
 class CosmologyStage(Stage):
     name = "cosmology"
     options = ("power",)
 
-    def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
-        super().__init__(analysis, settings)
-        self.will_read([SECTION])
-        self._solve = CosmologySolver(settings.power)
-        self.is_emulated = settings.power == "emulator"
-        if self.is_emulated:
+    def __init__(self, analysis: Analysis, options: Any) -> None:
+        super().__init__(analysis, options)
+        self.will_read([COSMOLOGY_SECTION])
+        if analysis.is_emulated:
             analysis.check_emulator_range()
         with blaming(analysis.values_file):
             try:
-                self._solve(analysis.start[SECTION])
+                self.likelihood.solver(analysis.start[COSMOLOGY])
             except ImpossiblePoint as cause:
-                raise InputError(f"[{SECTION}] starts at an impossible point: {cause}") from None
+                raise InputError(f"[{COSMOLOGY}] starts at an impossible point: {cause}") from None
 
     def run(self, block: Any) -> None:
-        values = self.parameters(block)[SECTION]
-        solution = self._solve(values)
+        values = self.parameters(block)[COSMOLOGY]
+        solution = self.likelihood.solver(values)
         write_cosmology(block, solution)
         derived = {
             "sigma_8": solution.variance.sigma_8,
@@ -39,7 +36,7 @@ class CosmologyStage(Stage):
             "omega_m": solution.cosmology.omega_m,
         }
         for name in derived.keys() - values.keys():
-            if self.analysis.wants(SECTION, name) and not (
-                self.analysis.shared and block.has_value(SECTION, name)
+            if self.analysis.wants(COSMOLOGY, name) and not (
+                self.analysis.shared and block.has_value(COSMOLOGY, name)
             ):
-                block[SECTION, name] = derived[name]
+                block[COSMOLOGY, name] = derived[name]

@@ -11,7 +11,6 @@ from cosmosis.runtime import Inifile, Parameter
 
 from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
 from spt_des_likelihood.errors import InputError, suggestion
-from spt_des_likelihood.likelihood.parameters import known_parameters
 from spt_des_likelihood.stages.ini_files import prior_sources
 
 #: The keys of [pipeline] that may be left out, so that a misspelt one goes unnoticed.
@@ -59,7 +58,7 @@ def check_priors_are_used(pipeline: Any) -> None:
         source = prior_sources(list(filter(os.path.isfile, files))).get(name.lower(), "the priors")
         raise InputError(f"{source}: a prior on '{name}', which {cause}")
 
-    ours = known_parameters(analysis.dataset.survey).keys() - {COSMOLOGY}
+    ours = analysis.likelihood.observables.sections.keys() - {COSMOLOGY}
     bare = [name.lower() for name, each in declared.items() if each.is_varied() and name not in priors]
     for name in priors:
         # Other probes' files often hold priors for more parameters than one run has.

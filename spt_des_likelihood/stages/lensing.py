@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from spt_des_likelihood.lensing.pointed.pointed_shear import section_of
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LENSING, read_background
-from spt_des_likelihood.stages.stage import Stage, StageSettings
+from spt_des_likelihood.stages.stage import Stage
 
 
 class LensingStage(Stage):
     name = "lensing"
 
-    def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
-        super().__init__(analysis, settings)
+    def __init__(self, analysis: Analysis, options: Any) -> None:
+        super().__init__(analysis, options)
         self.needs_stage("cosmology")
-        self._curves = analysis.lensing
-        self.will_read(list(map(section_of, analysis.dataset.pointed)))
+        self.will_read([section for term in self.likelihood.shear for section in term.curve_sections])
 
     def run(self, block: Any) -> None:
         self.analysis.supply_cosmology(block)
-        for name, curves in self._curves(self.parameters(block), read_background(block)).items():
+        for name, curves in self.likelihood.curves(self.parameters(block), read_background(block)).items():
             block.put_double_array_nd(LENSING, name, curves)

@@ -21,26 +21,16 @@ from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.inference.trials import Target
-from spt_des_likelihood.model.population import Parameters, whole_correlation_matrix
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.block import (
-    ABUNDANCE,
-    AVERAGE_PROFILES,
-    LIKELIHOODS,
-    MASS_CALIBRATION,
-    REJECTION,
-)
+from spt_des_likelihood.observables.correlation import whole_correlation_matrix
+from spt_des_likelihood.parameters import Parameters
+from spt_des_likelihood.stages.block import AVERAGE_PROFILES, LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.ini_files import priors_in, values_in
-from spt_des_likelihood.stages.pipeline import GuardedPipeline
+from spt_des_likelihood.stages.internals import GuardedPipeline
 
 #: Entries by "section.name", as on CosmoSIS's command line.
 Overrides = Mapping[str, object]
 
-_CLUSTER_TERMS = {
-    "abundance": (ABUNDANCE, "ln_rates"),
-    "mass_calibration": (MASS_CALIBRATION, "cluster_terms"),
-    "average_profiles": (AVERAGE_PROFILES, "cluster_terms"),
-}
 #: The walls of `FitPosterior` begin this far from a singular correlation matrix, and from the least omch2.
 _WALL_EIGENVALUE, _WALL_OMCH2 = 0.2, 0.005
 
@@ -65,18 +55,18 @@ def keyed(overrides: Overrides | None) -> dict[tuple[str, str], str]:
 
 
 @contextlib.contextmanager
-def _quietly(ini: Path) -> Iterator[None]:
+def quietly(source: object) -> Iterator[None]:
     """Silence CosmoSIS, and report its complaints as our own."""
     logs.set_verbosity("muted")
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             yield
     except (configparser.Error, SetupError, ValueError) as error:
-        raise InputError(f"{ini}: {str(error).removeprefix('error: ')}") from None
+        raise InputError(f"{source}: {str(error).removeprefix('error: ')}") from None
 
 
 def read_ini(ini: Path, options: Overrides | None = None) -> Any:
-    with _quietly(ini):
+    with quietly(ini):
         return Inifile(str(ini), override=keyed(options))
 
 
@@ -89,7 +79,7 @@ def variant_of(settings: Any) -> Variant:
 def read_prior(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> list[Any]:
     """CosmoSIS's parameters for `ini`, without setting up its modules."""
     settings = read_ini(ini, options)
-    with _quietly(ini):
+    with quietly(ini):
         priors = priors_in(settings.get("pipeline", "priors", fallback="").split())
         return Parameter.load_parameters(values_in(settings.get("pipeline", "values")), priors, keyed(values))
 
@@ -107,7 +97,7 @@ def values_of(prior: list[Any], generator: np.random.Generator | None = None) ->
 
 def build_pipeline(ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Any:
     settings = read_ini(ini, options)
-    with _quietly(ini):
+    with quietly(ini):
         return GuardedPipeline(settings, override=keyed(values))
 
 
@@ -143,19 +133,26 @@ class PipelinePosterior(Posterior):
         if np.isfinite(ln_prior):
             ln_likelihood, extra, block = self.pipeline.likelihood(vector, return_data=True)
             if ln_likelihood > -np.inf and not block.has_value(*REJECTION):
-                terms = sum(
-                    (block.get_double_array_1d(*_CLUSTER_TERMS[name]) for name in self._ours), np.zeros(1)
-                )
-                if "average_profiles" in self._ours:
-                    terms = np.append(terms, block.get_double_array_1d(AVERAGE_PROFILES, "residuals"))
                 others = sum(
                     block.get_double(LIKELIHOODS, f"{name}_like")
                     for name in self.pipeline.likelihood_names
                     if name.lower() not in self._ours
                 )
                 extras = np.array(extra, dtype=float)
-                return Point(ln_likelihood, ln_prior, extras[self._derived], terms, others), extras
+                return Point(
+                    ln_likelihood, ln_prior, extras[self._derived], self._terms(block), others
+                ), extras
         return Point(-np.inf, ln_prior, nothing, nothing), np.full(self.pipeline.number_extra, np.nan)
+
+    def _terms(self, block: Any) -> Floats:
+        """Each cluster's share of ln L, then each candidate's, then the residuals of any stacks."""
+        shares = [block.get_double_array_1d(name, "cluster_terms") for name in self._ours]
+        terms = np.zeros(max(map(len, shares), default=1))
+        for each in shares:
+            terms[: len(each)] += each
+        if AVERAGE_PROFILES in self._ours:
+            return np.append(terms, block.get_double_array_1d(AVERAGE_PROFILES, "residuals"))
+        return terms
 
     def vector_of(self, values: Parameters) -> Floats:
         return np.array(
@@ -221,8 +218,8 @@ class FitPosterior(TruePosterior):
         for column, value in zip(self.names, vector, strict=True):
             section, _, name = column.partition("--")
             values[section][name] = value
-        rooms = [np.linalg.eigvalsh(whole_correlation_matrix(values))[0] / _WALL_EIGENVALUE]
-        if any(getattr(module.data, "is_emulated", False) for module in self.pipeline.modules):
+        rooms = [whole_correlation_matrix(values)[1] / _WALL_EIGENVALUE]
+        if self.pipeline.analysis.is_emulated:
             with suppress(ImpossiblePoint):
                 rooms.append((cosmology_from(values[COSMOLOGY]).omch2 - MIN_OMCH2) / _WALL_OMCH2)
         return super().ln_prior(vector) + 0.1 * sum(2 - room - 1 / room for room in rooms if 0 < room < 1)

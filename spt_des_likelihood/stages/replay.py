@@ -1,93 +1,185 @@
-"""Rebuild the likelihood that a chain sampled, from the chain's own header."""
+"""Run a chain's pipeline again at its samples, to see the model that it saw.
 
-from dataclasses import replace
-from importlib.metadata import version
+A chain is data. Our stages are run from this package, with the options in its header. Any other module
+is run only from an ini file that the user gives, and never from a file that the header names.
+"""
+
+import configparser
+import io
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from spt_des_likelihood.blinding.offsets import by_name, foreign_spellings, with_values
+import numpy as np
+from cosmosis.runtime import Inifile
+
 from spt_des_likelihood.chains.chain import Chain
-from spt_des_likelihood.chains.header import RECORD_SECTION
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.chains.header import Header
 from spt_des_likelihood.dataset.digests import data_digest
-from spt_des_likelihood.dataset.folder import read_dataset
-from spt_des_likelihood.errors import InputError, blaming
-from spt_des_likelihood.likelihood.full import ClusterLikelihood
-from spt_des_likelihood.likelihood.parameters import known_parameters
-from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.likelihood.stacked.full import AllSettings, AverageProfileLikelihood
-from spt_des_likelihood.model.population import Parameters
+from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming
+from spt_des_likelihood.likelihood.assembly import Likelihood
+from spt_des_likelihood.likelihood.density import State
+from spt_des_likelihood.resources import ROOT
+from spt_des_likelihood.stages.abundance import AbundanceStage
+from spt_des_likelihood.stages.average_profiles import AverageProfilesStage
+from spt_des_likelihood.stages.cosmology import CosmologyStage
+from spt_des_likelihood.stages.internals import GuardedPipeline
+from spt_des_likelihood.stages.lensing import LensingStage
+from spt_des_likelihood.stages.mass_calibration import MassCalibrationStage
+from spt_des_likelihood.stages.mass_function import MassFunctionStage
+from spt_des_likelihood.stages.posterior import quietly, read_ini
+from spt_des_likelihood.stages.runs.chain_claim import set_options
+from spt_des_likelihood.stages.stage import COMMON_OPTIONS
 
+_STAGES = {
+    stage.name: stage
+    for stage in (
+        CosmologyStage,
+        MassFunctionStage,
+        AbundanceStage,
+        LensingStage,
+        MassCalibrationStage,
+        AverageProfilesStage,
+    )
+}
 #: A chain's ln L must be reproduced this well, which allows for another version's quadrature.
 _TOLERANCE = 0.3
-#: The part of an `Evaluation` that each stage reports.
-_OUR_LIKELIHOODS = {
-    "abundance": "abundance",
-    "mass_calibration": "mass_calibration",
-    "average_profiles": "mass_calibration",
-}
+_GIVE_THE_INI = "give the run's ini file with --ini"
 
 
-def our_values(chain: Chain, likelihood: ClusterLikelihood, row: int | None) -> Parameters:
-    """`Chain.values_at`, less those of other probes. They are true values, even if it is blinded."""
-    known, values = known_parameters(likelihood.dataset.survey), chain.values_at(row)
-    if chain.blinding:
-        values = with_values(values, chain.blinding.reveal(by_name(values)).values)
-    return {
-        section: {name: value for name, value in values[section].items() if name in known[section]}
-        for section in values.keys() & known
-    }
+class _ReplayedPipeline(GuardedPipeline):
+    is_replay = True
+
+    def __init__(self, settings: Any, values: str, *, skips_modules: bool) -> None:
+        self.skips_modules = skips_modules
+        super().__init__(settings, values=Inifile(io.StringIO(values)), priors=[])
 
 
-def likelihood_of(chain: Chain, dataset: Path | None = None) -> ClusterLikelihood:
-    """`dataset` is for when the chain's own has moved. One that the chain was not run on is refused."""
-    if chain.blinded_by and not chain.blinding:
-        raise InputError(f"{chain.path} is blinded; name its key with --key")
-    modules = chain.options.get("pipeline", "modules", fallback="").split()
-    stages, options = dict[str, str](), dict[str, str]()
-    for module in filter(chain.options.has_section, modules):
-        section = chain.options[module]
-        if (stem := Path(section.get("file", "")).stem).startswith("spt_des_"):
-            stages[module] = stem.removeprefix("spt_des_")
-            options |= {name: value.strip("'\" ") for name, value in section.items() if value}
-    if "dataset" not in options:
-        raise InputError(f"{chain.path}: the chain is not from this package's stages")
-    options.pop("blinding_key", None)  # the chain's points are revealed one by one, in `our_values`
-    with blaming(f"{chain.path} (--dataset names the data, if they have moved)"):
-        data = read_dataset(folder := dataset or options["dataset"])
-        if data.survey.manifest.blind and chain.options.get(RECORD_SECTION, "key", fallback="none") == "none":
-            raise InputError("the dataset is blind, and the chain was run without a key")
-        is_blind, data = data.survey.manifest.blind, _marked(data, blind=False)
-        stacked = "average_profiles" in stages.values()
-        known = (AllSettings if stacked else Settings).model_fields
-        likelihood = (AverageProfileLikelihood if stacked else ClusterLikelihood)(
-            data, **{name: options[name] for name in options.keys() & known}
+class Replay:
+    """`dataset` is for when the chain's own has moved, and `ini` for other people's modules.
+
+    A chain whose ln L does not come out again is refused.
+    """
+
+    def __init__(self, chain: Chain, dataset: Path | None = None, ini: Path | None = None) -> None:
+        if chain.blinded_by and not chain.blinding:
+            raise InputError(f"{chain.path} is blinded; name its key with --key")
+        self._chain, header = chain, chain.header
+        modules, stages = header.options.get("pipeline", "modules", fallback="").split(), _stages_of(header)
+        if not stages:
+            raise InputError(f"{chain.path}: the chain is not from this package's stages")
+        run = modules if ini else _needed(modules, stages, chain.path)
+        settings = _settings(header, run, stages, ini)
+        if dataset:
+            set_options(settings, "DEFAULT", dataset=str(dataset))
+        with quietly(f"{chain.path} (--dataset names the data, if they have moved)"):
+            self._pipeline = _ReplayedPipeline(settings, header.values, skips_modules=run != modules)
+        self._pipeline.blinding, analysis = chain.blinding, self._pipeline.analysis
+        self.likelihood: Likelihood = analysis.likelihood
+
+        with blaming(chain.path):
+            if not analysis.likelihoods:
+                raise InputError("the chain has none of this package's likelihoods")
+            if analysis.dataset.survey.manifest.blind and header.record.get("key", "none") == "none":
+                raise InputError("the dataset is blind, and the chain was run without a key")
+            if run == modules:
+                is_same = all(
+                    abs(self._run(row) - chain.ln_likelihood[row]) < _TOLERANCE for row in chain.draw_rows(3)
+                )
+            else:  # the other modules' share of ln L is unknown
+                is_same = header.record.get("data") == data_digest(analysis.dataset)
+            if not is_same:
+                raise InputError(
+                    f"the chain was run on another dataset than {settings.get('DEFAULT', 'dataset')} now holds, "
+                    + (
+                        f"or with other modules than {ini} has"
+                        if ini
+                        else f"or with modules of its own; then {_GIVE_THE_INI}"
+                    )
+                )
+            analysis.require(self.likelihood.observables.needed(self.likelihood.follow_up, analysis.dataset))
+
+    def _run(self, row: int | None) -> float:
+        pipeline, varied = self._pipeline, self._chain.varied_at(row)
+        pipeline.analysis.states.clear()
+        pipeline.analysis.rejections.clear()
+        vector = [varied.get(str(each).lower(), each.start) for each in pipeline.parameters]
+        return float(pipeline.likelihood(vector, all_params=True)[0])
+
+    def state(self, row: int | None) -> State:
+        """In true values, at a row of the chain or else at its mean."""
+        self._run(row)
+        for cause in self._pipeline.analysis.rejections:
+            raise ImpossiblePoint(cause)
+        *earlier, last = self._pipeline.analysis.states.values()
+        for each in earlier:
+            tables = ((one.universe.ln_mass_function, *one.universe.background[:2]) for one in (each, last))
+            if each.parameters != last.parameters or not all(map(np.array_equal, *tables)):
+                raise InputError(
+                    f"{self._chain.path}: a module changes the model between the abundance and the mass "
+                    "calibration, so there is no one model to show; put it before both"
+                )
+        return next((each for each in earlier if each.curves), last)
+
+
+def _stages_of(header: Header) -> dict[str, Any]:
+    """By module, for those that are ours."""
+    if (recorded := header.record.get("stages")) is not None:
+        names = {module: name for module, _, name in (each.rpartition("=") for each in recorded.split())}
+    else:  # release 0.1.0 recorded only the files of its shims
+        files = {name: Path(section.get("file", "")).stem for name, section in header.options.items()}
+        names = {
+            module: file.removeprefix("spt_des_")
+            for module, file in files.items()
+            if file.startswith("spt_des_")
+        }
+    modules = header.options.get("pipeline", "modules", fallback="").split()
+    return {module: _STAGES[names[module]] for module in modules if names.get(module) in _STAGES}
+
+
+def _needed(modules: list[str], stages: dict[str, Any], path: Path) -> list[str]:
+    """Those up to our last stage. Later ones cannot change what ours computed."""
+    needed = modules[: max(map(modules.index, stages)) + 1]
+    if others := [module for module in needed if module not in stages]:
+        raise InputError(
+            f"{path} needs the module '{others[0]}', which is not ours; to run it, {_GIVE_THE_INI}"
         )
-        if len(stages) == len(modules):
-            summed = chain.options.get("pipeline", "likelihoods", fallback=" ".join(stages.values())).split()
-            is_own = all(_reproduces(chain, likelihood, row, summed) for row in chain.draw_rows(3))
-        else:  # another probe's share of ln L cannot be recomputed here
-            is_own = _has_digest(chain, _marked(likelihood.dataset, blind=is_blind))
-        if not is_own:
-            raise InputError(f"the chain was run on another dataset than {folder} now holds")
-    if foreign := foreign_spellings(chain.start.get(COSMOLOGY, ())):
-        raise InputError(f"{chain.path}: only another module can rebuild a cosmology from '{foreign[0]}'")
-    return likelihood
+    return needed
 
 
-def _marked(dataset: Dataset, *, blind: bool) -> Dataset:
-    return replace(dataset, survey=dataset.survey.changed(blind=blind))
+def _settings(header: Header, modules: list[str], stages: dict[str, Any], ini: Path | None) -> Any:
+    """The user's `ini`, if any, with the chain's list of modules and its options for our stages."""
+    settings, recorded = read_ini(ini) if ini else Inifile(None), configparser.ConfigParser()
+    recorded.read_string(header.settings)
+
+    def copy(source: str, target: str, names: Any) -> None:
+        try:
+            set_options(settings, target, **{name: recorded.get(source, name, fallback="") for name in names})
+        except configparser.Error as error:
+            raise InputError(f"{header.path}: the chain is damaged: {error}") from None
+
+    for section in ("pipeline", *stages):
+        settings.remove_section(section)
+    copy(next(iter(stages)), "DEFAULT", COMMON_OPTIONS)
+    set_options(settings, "pipeline", modules=" ".join(modules))
+    if ini or set(modules) == set(recorded.get("pipeline", "modules").split()):
+        copy("pipeline", "pipeline", ["likelihoods"] * recorded.has_option("pipeline", "likelihoods"))
+    for module in modules:
+        if stage := stages.get(module):
+            copy(module, module, set(stage.options) - {"save_grids"})
+            set_options(
+                settings, module, file=str(ROOT / "modules" / stage.name / f"spt_des_{stage.name}.py")
+            )
+        elif not settings.has_option(module, "file"):
+            raise InputError(f"{header.path} needs the module '{module}', and {ini} has no such section")
+        elif recorded.has_section(module):  # a number may have been changed on the command line
+            copy(
+                module, module, [name for name, text in recorded.items(module, raw=True) if _is_number(text)]
+            )
+    return settings
 
 
-def _reproduces(chain: Chain, likelihood: ClusterLikelihood, row: int, summed: list[str]) -> bool:
-    result = likelihood(our_values(chain, likelihood, row))
-    found = sum(getattr(result, part) for name, part in _OUR_LIKELIHOODS.items() if name in summed)
-    if chain.blinding:
-        found += chain.blinding.reveal(by_name(chain.values_at(row))).ln_weight()
-    return bool(abs(found - chain.ln_likelihood[row]) < _TOLERANCE)
-
-
-def _has_digest(chain: Chain, dataset: Dataset) -> bool:
-    """A digest can be compared only within one version of the package."""
-    made_by, digest = (chain.options.get(RECORD_SECTION, key, fallback="") for key in ("version", "data"))
-    return made_by != version("spt_des_likelihood") or digest == data_digest(dataset)
+def _is_number(text: str) -> bool:
+    with suppress(ValueError):
+        return np.isfinite(float(text))
+    return False

@@ -2,132 +2,116 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
 from cosmosis.datablock import option_section
-from cosmosis.runtime import LikelihoodPipeline
 
-from spt_des_likelihood.dataset.documents import validated
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY_SECTION
+from spt_des_likelihood.dataset.documents import Schema, validated
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
+from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.model.population import Parameters
-from spt_des_likelihood.stages import interception
+from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.parameters import Parameters, Section
+from spt_des_likelihood.stages import internals
 from spt_des_likelihood.stages.analysis import Analysis
-from spt_des_likelihood.stages.block import LIKELIHOODS, REJECTION
+from spt_des_likelihood.stages.block import (
+    ABUNDANCE,
+    AVERAGE_PROFILES,
+    LIKELIHOODS,
+    MASS_CALIBRATION,
+    REJECTION,
+    read_universe,
+)
 from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used
-from spt_des_likelihood.stages.pipeline import GuardedPipeline
 from spt_des_likelihood.stages.runs.failures import as_set_up_error
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
-_COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)
+COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
 
-
-def _adopt_importer() -> None:
-    """CosmoSIS imports a pipeline's modules before it reads the values and priors, and sets them up after."""
-    if pipeline := next(interception.callers(LikelihoodPipeline), None):
-        GuardedPipeline.adopt(pipeline)
+internals.adopt()
 
 
-_adopt_importer()
+class _StageOptions(Schema):
+    """Those that are not the likelihood's."""
 
-
-def _resume_by_default(ini: Any) -> None:
-    """But for the test sampler, of which CosmoSIS would remark that it cannot."""
-    if not ini.has_option("runtime", "resume") and ini.get("runtime", "sampler", fallback="test") != "test":
-        ini.read_dict({"runtime": {"resume": "T"}})
-
-
-class StageSettings(Settings):
     dataset: str
     save_grids: bool = False
 
 
 class Stage(ABC):
-    """A module's shim exports `setup` and `execute` of a subclass."""
+    """A module's shim exports `setup` and `execute` of a subclass. Each runs a part of one `Likelihood`."""
 
     name: ClassVar[str]
     #: The options of this stage alone.
     options: ClassVar[tuple[str, ...]] = ()
     #: The schema that holds them.
-    schema: ClassVar[type[StageSettings]] = StageSettings
+    schema: ClassVar[type[Settings]] = Settings
     #: Whether it reports a likelihood, under its `name`.
     has_likelihood: ClassVar[bool] = False
 
-    def __init__(self, analysis: Analysis, settings: StageSettings) -> None:
-        self.analysis = analysis
-        self._names: dict[str, list[tuple[str, bool]]] = {}
-        self._defaulted: list[tuple[str, str]] = []
+    def __init__(self, analysis: Analysis, options: Any) -> None:
+        self.analysis, self.likelihood = analysis, analysis.likelihood
+        self._earlier = analysis.stages[: analysis.stages.index(self.name)]
 
     @abstractmethod
     def run(self, block: Any) -> None:
         """Read the block and write to it. May raise `ImpossiblePoint`."""
 
-    def will_read(self, sections: Collection[str]) -> None:
-        self._names = self.analysis.names(sections)
-        self._defaulted = self.analysis.defaulted(sections) if self.analysis.shared else []
-
-    def parameters(self, block: Any) -> Parameters:
-        """The values in the sections given to `will_read`."""
-        values = {
-            section: {
-                name: float(block[section, name]) if whole else block.get_double(section, name)
-                for name, whole in names
-            }
-            for section, names in self._names.items()
-        }
-        for section, name in self._defaulted:  # another module may have written it
-            if block.has_value(section, name):
-                values.setdefault(section, {})[name] = float(block[section, name])
-        return values
+    def will_read(self, sections: Collection[Section]) -> None:
+        """Define `self.parameters(block)`. In a replay it has all that a report may need."""
+        if self.has_likelihood:
+            self.analysis.require(sections)
+            if self.analysis.is_replay:
+                sections = set(self.likelihood.observables.sections.values()) - {COSMOLOGY_SECTION}
+        self.parameters = self.analysis.reader(sections)
 
     def needs_stage(self, name: str) -> None:
-        if name not in self.analysis.stages and not self.analysis.shared:
+        if name not in self._earlier and not self.analysis.shared:
             raise InputError(f"[pipeline] modules: put the {name} stage before the {self.name} stage")
 
-    def report_likelihood(self, block: Any, value: float) -> None:
+    def state(self, block: Any, parameters: Parameters, curves: Mapping[str, Floats]) -> State:
+        self.analysis.states[self.name] = state = State(parameters, read_universe(block), curves)
+        return state
+
+    def ln_rates(self, block: Any) -> Floats | None:
+        """The abundance stage's, unless another module has run since, and may have changed the model."""
+        since = self._earlier[self._earlier.index(ABUNDANCE) :] if ABUNDANCE in self._earlier else [None]
+        return block.get_double_array_1d(ABUNDANCE, "ln_rates") if all(since) else None
+
+    def report_likelihood(self, block: Any, value: float, cluster_terms: Floats | None = None) -> None:
         if not value < math.inf:
             raise FloatingPointError(f"the {self.name} likelihood is {value}")
         block.put_double(LIKELIHOODS, f"{self.name}_like", value)
+        if cluster_terms is not None:
+            block.put_double_array_1d(self.name, "cluster_terms", cluster_terms)
 
     @classmethod
     def setup(cls, options: Any) -> Self:
-        pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
-        section = LikelihoodPipeline.module_being_set_up[-1]
+        pipeline, section = internals.being_set_up()
         with as_set_up_error():
-            settings = cls._read_settings(options, pipeline.options, section)
             if not hasattr(pipeline, "analysis"):
-                common = Settings(**{name: getattr(settings, name) for name in _COMMON_OPTIONS[1:]})
-                check_placement(pipeline.options, StageSettings.model_fields)
-                GuardedPipeline.adopt(pipeline)
-                pipeline.analysis = Analysis(pipeline, settings.dataset, common)
-                check_priors_are_used(pipeline)
-                _resume_by_default(pipeline.options)
-                interception.watch(pipeline)
-            analysis = pipeline.analysis
-            first = {"dataset": analysis.folder} | analysis.settings.model_dump()
-            for name in _COMMON_OPTIONS:
-                if getattr(settings, name) != first[name]:
-                    raise InputError(
-                        f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]"
-                    )
-            stage = cls(analysis, settings)
-        analysis.stages.append(cls.name)
-        analysis.likelihoods += [cls.name] * cls.has_likelihood
-        return stage
+                _begin_analysis(pipeline)
+            if cls.name not in pipeline.analysis.stages:
+                raise InputError(f"[{section}]: its setup must be that of the {cls.name} stage itself")
+            given, own = cls.read_options(pipeline.options, section)
+            for name in given.keys() | own.model_fields_set:
+                options[option_section, name]  # CosmoSIS warns about an option that was not read
+            return cls(pipeline.analysis, own)
 
     @classmethod
-    def _read_settings(cls, options: Any, ini: Any, section: str) -> StageSettings:
-        known = (*_COMMON_OPTIONS, *cls.options)
+    def read_options(cls, ini: Any, section: str) -> tuple[dict[str, str], _StageOptions]:
+        """The texts of the likelihood's settings, and the stage's other options."""
+        known = (*COMMON_OPTIONS, *cls.options)
         for name, _ in ini.items(section, raw=True, defaults=False):
             if name not in known and name not in _COSMOSIS_OPTIONS:
                 raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, known)}")
-        given = {name: ini.get(section, name, fallback="").strip("'\" ") for name in known}
-        for name in filter(given.get, known):
-            options[option_section, name]  # CosmoSIS warns about an option that was not read
-        return validated(cls.schema, {name: value for name, value in given.items() if value}, f"[{section}]")
+        given = {name: text for name in known if (text := ini.get(section, name, fallback="").strip("'\" "))}
+        own = {name: given.pop(name) for name in _StageOptions.model_fields if name in given}
+        return given, validated(_StageOptions, own, f"[{section}]")
 
     @staticmethod
     def execute(block: Any, stage: "Stage") -> int:
@@ -142,3 +126,46 @@ class Stage(ABC):
         if stage.has_likelihood:
             stage.report_likelihood(block, -math.inf)
         return 0
+
+
+def _begin_analysis(pipeline: Any) -> None:
+    """Gather the options of all of a pipeline's stages, and build their one likelihood."""
+    ini, stages, own_modules = pipeline.options, dict[str, Any](), dict[str, str]()
+    for module in pipeline.modules:
+        setup, execute = internals.entry_points(module)
+        owner: Any = getattr(setup, "__self__", None)
+        stage = owner if isinstance(owner, type) and issubclass(owner, Stage) else None
+        if stage and stage.name in (each.name for each in stages.values() if each):
+            raise InputError(f"[pipeline] modules: the {stage.name} stage is there twice; keep one")
+        stages[module.name] = stage
+        if stage and execute is Stage.execute and stage.__module__.startswith(f"{__package__}."):
+            own_modules[module.name] = stage.name
+    ours = {section: stage for section, stage in stages.items() if stage}
+    if {MASS_CALIBRATION, AVERAGE_PROFILES} <= {stage.name for stage in ours.values()}:
+        raise InputError(
+            "[pipeline] modules: the mass_calibration and average_profiles stages use the same richness "
+            "and shear, which would count twice; keep one"
+        )
+    schema, merged, first = Settings, dict[str, str](), dict[str, Any]()
+    for section, stage in ours.items():
+        given, own = stage.read_options(ini, section)
+        values = dict(validated(stage.schema, given, f"[{section}]")) | dict(own)
+        first, merged = first or values, merged | given
+        schema = stage.schema if issubclass(stage.schema, schema) else schema
+        for name in COMMON_OPTIONS:
+            if values[name] != first[name]:
+                raise InputError(
+                    f"[{section}] {name} differs from the earlier stages'; set it once, in [DEFAULT]"
+                )
+    if not first:
+        raise InputError("[pipeline] modules: a module's setup must be that of one of our stages itself")
+    check_placement(ini, [*Settings.model_fields, *_StageOptions.model_fields])
+    internals.adopt(pipeline)
+    pipeline.analysis = Analysis(
+        pipeline, first["dataset"], validated(schema, merged, "options"), stages, own_modules
+    )
+    check_priors_are_used(pipeline)
+    # The test sampler would remark that it cannot resume.
+    if not ini.has_option("runtime", "resume") and ini.get("runtime", "sampler", fallback="test") != "test":
+        ini.read_dict({"runtime": {"resume": "T"}})
+    internals.watch(pipeline)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import HUBBLE_DISTANCE, Background
+from spt_des_likelihood.cosmology.grids import PIVOT_REDSHIFT
 from spt_des_likelihood.cosmology.parameters import NAMES, SECTION, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.power.variance import MassVariance, top_hat_ln_sigma
 from spt_des_likelihood.cosmology.solver import Solution
@@ -14,8 +15,6 @@ from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import InputError, blaming
 
 _DISTANCES, _CDM_BARYON, _ALL_MATTER = "distances", "cdm_baryon_power_lin", "matter_power_lin"
-#: The SZ relation's pivot.
-_LEAST_REDSHIFT = 0.6
 #: Two statements of one quantity may differ by this share.
 _AGREEMENT = 0.005
 
@@ -25,7 +24,7 @@ class StandardCosmology:
 
     def __init__(self, dataset: Dataset) -> None:
         survey = dataset.survey
-        self._highest_cluster = max(survey.manifest.redshift_range[1], _LEAST_REDSHIFT)
+        self._highest_cluster = max(survey.manifest.redshift_range[1], PIVOT_REDSHIFT)
         samples = [
             (each.redshift, each.counts)
             for name in dataset.pointed
@@ -89,6 +88,6 @@ def _cosmology(block: Any) -> Cosmology:
     for quantity, spellings in SPELLINGS.items():
         if quantity != "amplitude" and values.keys().isdisjoint(spellings):
             raise InputError(
-                f"[{SECTION}] lacks {spellings[0]}; give it, or run the consistency module first"
+                f"[{SECTION}] lacks {next(iter(spellings))}; give it, or run the consistency module first"
             )
     return cosmology_from(values)

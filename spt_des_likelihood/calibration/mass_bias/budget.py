@@ -7,7 +7,11 @@ from tqdm import tqdm
 
 from spt_des_likelihood.calibration.inputs import Location, read_input
 from spt_des_likelihood.calibration.mass_bias.figure import mass_bias_figure
-from spt_des_likelihood.calibration.mass_bias.halo_observables import SECTIONS, Relations
+from spt_des_likelihood.calibration.mass_bias.halo_observables import (
+    POWER_LAW_PARAMETERS,
+    SECTIONS,
+    Relations,
+)
 from spt_des_likelihood.calibration.mass_bias.lensing_masses import LN_RATIOS
 from spt_des_likelihood.calibration.mass_bias.maps import MapFile
 from spt_des_likelihood.calibration.mass_bias.realisations import Experiment
@@ -20,9 +24,9 @@ from spt_des_likelihood.dataset.values import read_values
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.lensing.wide.source_bins import inverse_or_zero
 from spt_des_likelihood.mocks.draw import DEFAULT_TRUTH
-from spt_des_likelihood.model.lensing_mass import BARYON_ERROR
-from spt_des_likelihood.model.population import POWER_LAW_PARAMETERS, Parameters
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.wide_lensing import BARYON_ERROR
+from spt_des_likelihood.parameters import Parameters
 
 MIN_REALISATIONS, MAX_REALISATIONS = 100, 100_000
 _IMPLAUSIBLE_LN_BIAS = 0.25

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from spt_des_likelihood.calibration.panels import panels
 from spt_des_likelihood.dataset.calibration import MassBias
-from spt_des_likelihood.model.lensing_mass import BARYON_ERROR
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.wide_lensing import BARYON_ERROR
 
 _PUBLISHED = {"color": "0.4", "linestyle": "--", "label": "published, DES Y3"}
 

@@ -7,16 +7,20 @@ from scipy import special
 
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters
+from spt_des_likelihood.integration.relation import scattered
 from spt_des_likelihood.mocks.draw import CORE_RADIUS
-from spt_des_likelihood.model import richness, sz
-from spt_des_likelihood.model.population import POWER_LAW_PARAMETERS, Parameters, Sightlines, scattered
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.observable import Sightlines
+from spt_des_likelihood.observables.richness import NOISE_MODELS, RICHNESS_RELATION, RichnessRelation
+from spt_des_likelihood.observables.sz import SZ_RELATION, SzRelation, mean_xi
+from spt_des_likelihood.parameters import Parameters
 
-SECTIONS = (richness.SECTION, sz.SECTION)
+POWER_LAW_PARAMETERS = tuple(SZ_RELATION.parameters)
+SECTIONS = (RICHNESS_RELATION.name, SZ_RELATION.name)
 #: The widths of B Eq. 32 and 35, for ln(amplitude), the two slopes and ln(scatter).
 _WIDTHS = {
-    richness.SECTION: (8.2 / 76.5, 0.08, 0.27, 0.16 / 0.23),
-    sz.SECTION: (0.85 / 5.24, 0.1, 0.41, 0.1 / 0.27),
+    RICHNESS_RELATION.name: (8.2 / 76.5, 0.08, 0.27, 0.16 / 0.23),
+    SZ_RELATION.name: (0.85 / 5.24, 0.1, 0.41, 0.1 / 0.27),
 }
 _CORE_RADIUS_WIDTH = 0.16 / 3.76  # B Eq. 34, as a fraction
 _FIELD_DEPTH, _XI_MIN = 1.2, 4.5
@@ -46,16 +50,14 @@ def observe_halos(
     geometry: Background,
     generator: np.random.Generator,
 ) -> Clusters:
-    """`ln_mass` is ln(M / PIVOT_MASS)."""
+    """Draw each halo's richness, core radius and xi > 4.5, from its ln(M / PIVOT_MASS) and redshift."""
     count = len(ln_mass)
     deviates, chance = generator.standard_normal((3, count)), generator.uniform(1e-9, 1, count)
-    ln_richness = scattered(
-        richness.RichnessRelation(redshift, None)(relations.parameters), ln_mass, deviates[0]
-    )
-    observed = richness.NOISE_MODELS["lognormal"].observe(np.maximum(ln_richness, 0), deviates[1])
+    ln_richness = scattered(RichnessRelation(redshift, None)(relations.parameters), ln_mass, deviates[0])
+    observed = NOISE_MODELS["lognormal"].observe(np.maximum(ln_richness, 0), deviates[1])
     where = Sightlines(redshift, np.full(count, ""), np.full(count, _FIELD_DEPTH), np.zeros(count))
-    relation = sz.SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
-    xi = sz.mean_xi(scattered(relation, ln_mass, deviates[2]))
+    relation = SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
+    xi = mean_xi(scattered(relation, ln_mass, deviates[2]))
     return Clusters.of(
         name=np.arange(count).astype(str),
         field=np.zeros(count, dtype=np.int64),

@@ -26,8 +26,8 @@ from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
-from spt_des_likelihood.model.lensing_mass import RELATION_PIVOT_MASS
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.wide_lensing import RELATION_PIVOT_MASS
 
 #: Each draw of the scaling relations needs the shear model tabulated anew, so realisations share a few.
 _RELATION_DRAWS = 10

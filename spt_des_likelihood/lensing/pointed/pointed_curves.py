@@ -11,28 +11,20 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, Background, background
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.catalogue import Dataset
-from spt_des_likelihood.lensing.curves import (
-    CEILING,
-    END_SLOPE,
-    POLYNOMIAL,
-    CurveGrid,
-    find_ceilings,
-    ln_shear_likelihood,
-)
+from spt_des_likelihood.lensing.curves import Curve, CurveGrid, find_ceilings, fit_curve
 from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
 from spt_des_likelihood.lensing.pointed.pointed_shear import (
     PointedGeometry,
     PointedShearModel,
     SourcePlane,
-    calibrated,
     reduced_shear,
 )
-from spt_des_likelihood.model.population import Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
-from spt_des_likelihood.numerics.gauss_rules import LN_WEIGHT, NODE, legendre_rules
+from spt_des_likelihood.numerics.gauss_rules import Rule, legendre_rules
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
 from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, in_every_lane
+from spt_des_likelihood.numerics.simd.records import named
 
 #: The ceiling stays below this mean convergence, as the magnification has a pole at 1.
 _MAX_MEAN_CONVERGENCE = 0.9
@@ -66,7 +58,6 @@ class PointedCurves:
 
     def __init__(self, dataset: Dataset, programme: str, *, accuracy: float = 1.0) -> None:
         survey, data = dataset.survey, dataset.pointed[programme]
-        self.programme, self.lenses = programme, data.lenses
         self._model = model = PointedShearModel(
             survey.programmes[programme], data, dataset.clusters.redshift, survey.manifest.overdensity.value
         )
@@ -96,11 +87,13 @@ class PointedCurves:
             )
         )
         nodes = math.ceil(accuracy * _NOISE_NODES)
-        self._rules = grid.to_curve.T.copy(), legendre_rules(nodes)[nodes]
+        self._grid, self._rule = grid, legendre_rules(nodes).of_order(nodes)
 
-    def __call__(self, parameters: Parameters, background: Background) -> Floats:
-        noise = calibrated(parameters, self.programme, self.lenses, "structure_noise")
-        return _curves(self._data, self._model.geometry(background), noise, *self._rules)
+    def __call__(self, background: Background, structure_noise: Floats) -> Floats:
+        """`structure_noise` is the normal error in each lens's M_WL, in Msun/h."""
+        table, geometry = self._grid.empty_table(len(structure_noise)), self._model.geometry(background)
+        _write_curves(self._data, geometry, structure_noise, self._grid, self._rule, table)
+        return table
 
 
 @formula
@@ -126,16 +119,16 @@ def _chi_squared(
 
 
 @formula
-def _with_structure_noise(mass: Real, noise: float, curve: Floats, rounds: int, rule: Floats) -> Real:
+def _with_structure_noise(mass: Real, noise: float, curve: Curve, rounds: int, rule: Rule) -> Real:
     """ln of the mean likelihood over positive masses that are normal about `mass`, with width `noise`."""
     # The nodes follow a normal approximation to the integrand, from a parabola through the curve.
     centre, width = mass, in_every_lane(noise)
     for _ in range(rounds):
         probe = np.maximum(centre, 1.5 * width)
         below, middle, above = (
-            ln_shear_likelihood(np.log(probe - width), curve),
-            ln_shear_likelihood(np.log(probe), curve),
-            ln_shear_likelihood(np.log(probe + width), curve),
+            curve.ln_likelihood(np.log(probe - width)),
+            curve.ln_likelihood(np.log(probe)),
+            curve.ln_likelihood(np.log(probe + width)),
         )
         precision = np.maximum(2 * middle - below - above, 0.0) / (width * width)
         variance = 1 / (1 / noise**2 + precision)
@@ -149,33 +142,23 @@ def _with_structure_noise(mass: Real, noise: float, curve: Floats, rounds: int, 
     )
     per_noise, total = 1 / noise, 0.0
     peak = middle + ln_normal_pdf((probe - mass) * per_noise)
-    for index in range(rule.shape[1]):
-        root = 0.5 * (high + low) + 0.5 * (high - low) * rule[NODE, index]
-        ln_integrand = ln_shear_likelihood(2 * np.log(root), curve) + ln_normal_pdf(
-            (root * root - mass) * per_noise
-        )
-        total += root * np.exp(ln_integrand + rule[LN_WEIGHT, index] - peak)
+    for index in range(len(rule.nodes)):
+        root = 0.5 * (high + low) + 0.5 * (high - low) * rule.nodes[index]
+        ln_integrand = curve.ln_likelihood(2 * np.log(root)) + ln_normal_pdf((root * root - mass) * per_noise)
+        total += root * np.exp(ln_integrand + rule.ln_weights[index] - peak)
     return peak + np.log(total * 2 * (high - low) / noise) - ln_normal_cdf(mass / noise)
 
 
-@formula
-def _write_curve(ceiling: float, to_curve: Floats, ln_likelihood: Floats, curve: Floats) -> None:
-    curve[:] = 0.0
-    curve[CEILING], rows = ceiling, curve[END_SLOPE:]
-    for node in range(len(ln_likelihood)):
-        value = ln_likelihood[node] - ln_likelihood[0]  # so that rounding does not scale with the constant
-        for row in range(len(rows)):
-            rows[row] += to_curve[node, row] * value
-    curve[END_SLOPE] = min(curve[END_SLOPE], 0.0)
-    curve[POLYNOMIAL] += ln_likelihood[0]
-
-
 @kernel
-def _curves(
-    data: _PointedTables, geometry: PointedGeometry, noise: Floats, to_curve: Floats, rule: Floats
-) -> Floats:
-    curves, at_nodes = np.empty((len(noise), 1 + to_curve.shape[1])), np.empty(len(to_curve))
-    ln_likelihood, mass = as_lanes(at_nodes), as_lanes(data.mass)
+def _write_curves(
+    data: _PointedTables, geometry: PointedGeometry, noise: Floats, grid: CurveGrid, rule: Rule, table: Floats
+) -> None:
+    curves, at_nodes = named(Curve, table), np.empty(len(grid.below_ceiling))
+    ln_likelihood, mass, polynomial = (
+        as_lanes(at_nodes),
+        as_lanes(data.mass),
+        np.empty(len(curves.polynomial)),
+    )
     ln_m200c, concentration = as_lanes(data.ln_m200c), as_lanes(data.concentration)
     for lens in range(len(noise)):
         for nodes in range(len(ln_likelihood)):
@@ -183,11 +166,12 @@ def _curves(
                 data, geometry, lens, ln_m200c[lens, nodes], concentration[lens, nodes]
             )
             ln_likelihood[nodes] = data.ln_normalisation[lens] - 0.5 * chi_squared
-        _write_curve(data.ceiling[lens], to_curve, at_nodes, curves[lens])
+        curve = Curve(data.ceiling[lens], fit_curve(grid, at_nodes, polynomial), polynomial)
         width = max(noise[lens] / PIVOT_MASS, _LEAST_NOISE)
         for nodes in range(len(ln_likelihood)):
             ln_likelihood[nodes] = _with_structure_noise(
-                mass[lens, nodes], width, curves[lens], data.rounds[lens], rule
+                mass[lens, nodes], width, curve, data.rounds[lens], rule
             )
-        _write_curve(data.ceiling[lens], to_curve, at_nodes, curves[lens])
-    return curves.T.copy()
+        curves.ceiling[lens], curves.end_slope[lens] = curve.ceiling, fit_curve(grid, at_nodes, polynomial)
+        for term in range(len(polynomial)):
+            curves.polynomial[term, lens] = polynomial[term]

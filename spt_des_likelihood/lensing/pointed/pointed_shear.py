@@ -6,41 +6,15 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID
-from spt_des_likelihood.dataset.pointed import PointedData, PointedLenses, Programme
-from spt_des_likelihood.errors import ImpossiblePoint
+from spt_des_likelihood.dataset.pointed import PointedData, Programme
 from spt_des_likelihood.lensing.concentration import nfw_parameters
 from spt_des_likelihood.lensing.efficiency import FOUR_PI_G_OVER_C2, DistanceRatios
 from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
-from spt_des_likelihood.model.population import INTERCEPT, LN_SCATTER, SLOPE, Parameters
 from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.numerics.simd.jit import formula
 
-#: Each is in units of its own standard deviation.
-PARAMETERS = ("bias", "scatter", "structure_noise")
 #: The magnification tables are for sources with this <beta>.
 _TABULATED_BETA = 0.3
-
-
-def section_of(programme: str) -> str:
-    return f"{programme}_lensing"
-
-
-def calibrated(parameters: Parameters, programme: str, lenses: PointedLenses, name: str) -> Floats:
-    """Each lens's bias, scatter or structure noise, moved by the programme's parameter of that `name`."""
-    shift = parameters.get(section_of(programme), {}).get(name, 0.0)
-    values = getattr(lenses, name) + shift * getattr(lenses, f"{name}_error")
-    if (least := values.min()) < 0 or (least == 0 and name != "structure_noise"):
-        raise ImpossiblePoint(f"[{section_of(programme)}] {name} is so low that a cluster's is not positive")
-    return values
-
-
-def lensing_mass_relation(parameters: Parameters, programme: str, lenses: PointedLenses) -> Floats:
-    """ln(M_WL / PIVOT_MASS) against mass, before structure noise."""
-    relation = np.zeros((4, len(lenses.cluster)))
-    relation[INTERCEPT] = np.log(calibrated(parameters, programme, lenses, "bias"))
-    relation[LN_SCATTER] = np.log(calibrated(parameters, programme, lenses, "scatter"))
-    relation[SLOPE] = 1
-    return relation
 
 
 class SourcePlane(NamedTuple):

@@ -52,7 +52,7 @@ class AverageProfiles(NamedTuple):
     error: Floats  #: S Eq. 17 or 20
 
 
-class Weighting(NamedTuple):
+class AnnulusWeights(NamedTuple):
     """How each annulus enters an average: as `coefficient` times its g_t, over the sum of `weight`."""
 
     weight: Floats
@@ -70,7 +70,7 @@ class StackedAnnuli:
         self.lens = self.model.lens_of_annulus
         self._source_weight, self._ln_angle = profiles.weight.sum(axis=1), np.log(self.model.angle)
 
-    def weighting(self, geometry: LensGeometry, ln_mass: Floats | None = None) -> Weighting:
+    def weighting(self, geometry: LensGeometry, ln_mass: Floats | None = None) -> AnnulusWeights:
         """For Delta Sigma in h Msun / Mpc^2 against R in Mpc/h (S Eq. 16).
 
         With each lens's ln(M / PIVOT_MASS), for the rescaled profile against R / R200c (S Eq. 19).
@@ -83,9 +83,9 @@ class StackedAnnuli:
             ln_r200c, unit = halo_units(ln_mass, geometry.ln_expansion_rate)
             gain, ln_radius = gain * unit[self.lens], ln_radius - ln_r200c[self.lens]
         coefficient = self._source_weight * np.einsum("ba,ba->a", self.model.share, efficiency) * gain
-        return Weighting(coefficient * gain, coefficient, ln_radius)
+        return AnnulusWeights(coefficient * gain, coefficient, ln_radius)
 
-    def average(self, weighting: Weighting, stack: Integers, rings: Rings) -> AverageProfiles:
+    def average(self, weighting: AnnulusWeights, stack: Integers, rings: Rings) -> AverageProfiles:
         """`stack` is each lens's."""
         shape, stack = (len(rings.ln_start), rings.size), stack[self.lens]
         place = stack * rings.size + rings.of(weighting.ln_radius, stack)

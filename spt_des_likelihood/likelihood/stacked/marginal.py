@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.likelihood.integrators.terms import write_cholesky
+from spt_des_likelihood.integration.integrand import write_cholesky
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.simd.jit import kernel
 

@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from spt_des_likelihood.dataset.documents import AnyCase, Positive, Schema
+from spt_des_likelihood.dataset.documents import AnyCase, Positive
+from spt_des_likelihood.likelihood.settings import Settings
 
 MAX_RADIAL_BINS = 30
 
 
-class StackSettings(Schema):
+class StackSettings(Settings):
     #: The bins in redshift, richness and xi: `fine` (S Eq. 50), `coarse` (S Eq. 52), or a YAML file.
     bins: str = "fine"
     radial_bins: Annotated[int, Field(ge=1, le=MAX_RADIAL_BINS)] = 7

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import roots_hermitenorm
 
 from spt_des_likelihood.cosmology.background import Background
+from spt_des_likelihood.integration.moments import Moments
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid, ProfileShear
 from spt_des_likelihood.lensing.wide.wide_shear import LensGeometry
-from spt_des_likelihood.likelihood.stacked.estimator import Rings, StackedAnnuli, Weighting
-from spt_des_likelihood.likelihood.stacked.lensing_masses import LensingMasses
+from spt_des_likelihood.likelihood.stacked.estimator import AnnulusWeights, Rings, StackedAnnuli
 from spt_des_likelihood.likelihood.stacked.marginal import (
     Members,
     Nodes,
@@ -29,7 +29,7 @@ class Stacks(ABC):
         self,
         annuli: StackedAnnuli,
         stack: Integers,
-        weighting: Weighting,
+        weighting: AnnulusWeights,
         table: ProfileGrid | None,
         *,
         rings: Rings,
@@ -41,12 +41,12 @@ class Stacks(ABC):
         self._prepare(weighting, accuracy)
 
     @abstractmethod
-    def _prepare(self, weighting: Weighting, accuracy: float) -> None: ...
+    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None: ...
 
     @abstractmethod
-    def _residuals(self, geometry: LensGeometry, masses: LensingMasses) -> StackResiduals: ...
+    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals: ...
 
-    def __call__(self, background: Background, masses: LensingMasses) -> StackFit:
+    def __call__(self, background: Background, masses: Moments) -> StackFit:
         return marginalised(self._residuals(self.annuli.model.geometry(background), masses))
 
     def _use(self, rows: Integers, shear: Floats, variance: Floats, response: Floats) -> None:
@@ -59,7 +59,7 @@ class Stacks(ABC):
 class FixedStacks(Stacks):
     """The weights and radial bins never change, so each stack is a fixed statistic with a true likelihood."""
 
-    def _prepare(self, weighting: Weighting, accuracy: float) -> None:
+    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None:
         # With fixed weights, the source bins of an annulus can be summed here and now.
         annuli, coefficient = self.annuli, weighting.coefficient / weighting.coefficient.max()
         rows = np.flatnonzero(
@@ -78,7 +78,7 @@ class FixedStacks(Stacks):
         self._coefficient = np.ones(len(rows))
         self._nodes = probability, np.ones_like(probability), np.tile(ring, (len(deviates), 1))
 
-    def _residuals(self, geometry: LensGeometry, masses: LensingMasses) -> StackResiduals:
+    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals:
         # Gauss-Hermite nodes, bent to the posterior's skewness by the Cornish-Fisher expansion.
         bend = masses.skewness / 6
         deviates = np.sqrt(1 - 2 * bend * bend) * self._deviates + bend * (self._deviates**2 - 1)
@@ -98,7 +98,7 @@ class PublishedStacks(Stacks):
     #: Of a stack's mean noise variance, added to each bin's. One that the masses rarely fill then fades out.
     _NOISE_FLOOR = 1e-3
 
-    def _prepare(self, weighting: Weighting, accuracy: float) -> None:
+    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None:
         profiles, self._step = self.annuli.profiles, self._STEP / accuracy
         self._use(
             np.arange(len(profiles.g_t)), profiles.g_t, profiles.g_t_error**2, self.annuli.model.response
@@ -106,7 +106,7 @@ class PublishedStacks(Stacks):
         half = math.ceil(self._REACH / self._step)
         self._offsets = np.arange(-half, half + 1)[:, None]
 
-    def _residuals(self, geometry: LensGeometry, masses: LensingMasses) -> StackResiduals:
+    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals:
         annuli = self.annuli
         # R200c / D_A depends on the mass and the cosmology only through ln M less this.
         origin = 3 * np.log(geometry.angular_distance) + 2 * geometry.ln_expansion_rate

@@ -17,23 +17,23 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_PACKAGES_WITH_COMPILED_CODE = (
-    "numerics",
-    "cosmology",
-    "model",
-    "integration",
-    "lensing",
-    "observables",
-    "likelihood",
-)
+#: Those of a formula. `_nrt`, which numba does not document, turns off its reference counting.
+INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
+_PACKAGES_WITH_FORMULAS = ("numerics", "cosmology", "integration", "lensing", "observables", "likelihood")
 
 
 def formula(function: Function) -> Function:
     """Mark a function that works on numpy arrays as written, and is inlined in compiled code.
 
-    In compiled code it may not allocate, which spares it all reference counting.
+    In compiled code it may not allocate, which spares it all reference counting. For the same reason it
+    may return an array to another formula, but never to a kernel.
     """
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**INLINED)(function))
+
+
+def allocating(function: Function) -> Function:
+    """Mark a function that kernels call to allocate their arrays."""
+    return cast(Function, register_jitable(function))
 
 
 def kernel(function: Function) -> Function:
@@ -51,7 +51,7 @@ def callback(signature: Any, function: Callable[..., Any], source: Callable[...,
 @cache
 def _package_digest() -> bytes:
     root = Path(__file__).parents[2]
-    files = sorted(p for name in _PACKAGES_WITH_COMPILED_CODE for p in (root / name).rglob("*.py"))
+    files = sorted(p for name in _PACKAGES_WITH_FORMULAS for p in (root / name).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
@@ -68,7 +68,7 @@ def _cache_for(function: Callable[..., Any]) -> Iterator[bool]:
     """Point numba at a folder named for the processor and all the source that `function` may inline.
 
     numba itself watches only the file of the outermost function, so after an edit to a formula
-    in another file it would go on running the old physics.
+    in another file it would go on running the old physics. Its only switch for the folder is `config`.
     """
     source = Path(inspect.getfile(function)).read_bytes()
     digest = hashlib.sha256(_package_digest() + source + _processor().encode())

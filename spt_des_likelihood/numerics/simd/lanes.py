@@ -4,6 +4,8 @@ A kernel written for one cluster runs on `WIDTH` clusters at once when its numbe
 They support arithmetic, `<`, `>`, `abs`, and numpy's `exp`, `log`, `sqrt`, `minimum`, `maximum`,
 `where` and `any`, and mix freely with floats. Unlike LLVM's loop vectoriser, which gives up
 silently, this always yields vector code. `exp` and `log` are good to 1e-10.
+
+numba has no vector type, so all of this is written against its low-level typing and lowering.
 """
 
 import math
@@ -22,7 +24,6 @@ from numba.extending import (
     lower_cast,
     models,
     overload,
-    register_jitable,
     register_model,
     type_callable,
 )
@@ -30,6 +31,7 @@ from numba.np.arrayobj import populate_array
 
 from spt_des_likelihood.numerics.arrays import Integers, LaneArray, Real
 from spt_des_likelihood.numerics.polynomials import fit_polynomial, horner
+from spt_des_likelihood.numerics.simd.jit import allocating
 
 WIDTH = 16
 
@@ -140,7 +142,7 @@ _LN_2 = math.log(2)
 _SQRT_2 = math.sqrt(2)
 _EXP_SERIES = fit_polynomial(np.exp, -_LN_2 / 2, _LN_2 / 2, degree=7)
 _ATANH_SERIES = fit_polynomial(lambda s: 2 * np.arctanh(np.sqrt(s)) / np.sqrt(s), 0, 0.03, degree=4)
-_INLINED = {"forceinline": True, "error_model": "numpy"}
+_EXACTLY_INLINED = {"forceinline": True, "error_model": "numpy"}
 
 
 def _exp(x: Real) -> Real:
@@ -158,8 +160,8 @@ def _log(x: Real) -> Real:
     return exponent * _LN_2 + ratio * horner(ratio * ratio, _ATANH_SERIES)
 
 
-overload(np.exp, _INLINED, strict=False)(lambda x: _exp if x == _lanes else None)
-overload(np.log, _INLINED, strict=False)(lambda x: _log if x == _lanes else None)
+overload(np.exp, _EXACTLY_INLINED, strict=False)(lambda x: _exp if x == _lanes else None)
+overload(np.log, _EXACTLY_INLINED, strict=False)(lambda x: _log if x == _lanes else None)
 
 
 @intrinsic
@@ -226,7 +228,7 @@ def scatter(typingctx: Any, row: Any, indices: Any, values: Any) -> Any:
     return (types.void(row, indices, _lanes), emit) if row.layout == indices.layout == "C" else None
 
 
-@register_jitable
+@allocating
 def empty_lanes(rows: int, columns: int) -> LaneArray:
     """Allocate lanes of shape (rows, columns), aligned on cache lines."""
     size = rows * columns * WIDTH
@@ -236,5 +238,5 @@ def empty_lanes(rows: int, columns: int) -> LaneArray:
 
 
 def in_batches(indices: Integers) -> Integers:
-    """Reshape to (blocks, WIDTH), repeating the last index to fill the last block."""
+    """Reshape to (batches, WIDTH), repeating the last index to fill the last batch."""
     return np.pad(indices, (0, -len(indices) % WIDTH), mode="edge").reshape(-1, WIDTH)

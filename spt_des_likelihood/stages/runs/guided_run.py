@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 from cosmosis.runtime import logs
 
+from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.record import Record
 from spt_des_likelihood.inference.sampler import GuidedSampler, begin
+from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.inference.trials import ThisProcess, Workers
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.posterior import TruePosterior
-from spt_des_likelihood.stages.runs.checkpoints import Pacer
+from spt_des_likelihood.stages.runs.checkpoints import GUIDED_ENDING, Pacer
+from spt_des_likelihood.stages.runs.failures import stopping_all_ranks
 from spt_des_likelihood.stages.runs.sampler_options import GuidedOptions
 
+#: How many points the search for peaks climbs from: the last of a user's file, or some of MultiNest's.
+_GIVEN_STARTS, _EXPLORED_STARTS = 8, 32
 #: What the tasks of this process run on. A pool can send a function, but not a pipeline.
 _posterior: TruePosterior | None = None
 
@@ -36,17 +41,70 @@ class _PoolWorkers:
 class GuidedRun:
     """Every rank makes one, and the first runs it. `file` keeps its record, and is resumed if it exists."""
 
-    def __init__(self, pipeline: Any, pool: Any, options: GuidedOptions, file: Path | None) -> None:
+    def __init__(self, host: Any, options: GuidedOptions, file: Path | None) -> None:
+        """`host` is the sampler of CosmoSIS's whose pool and output it uses."""
         global _posterior
-        _posterior = self.posterior = TruePosterior(pipeline)
+        _posterior = self.posterior = TruePosterior(host.pipeline)
+        self._host, pool = host, host.pool
         self.workers: Workers = _PoolWorkers(pool) if pool else ThisProcess(self.posterior)
         self._goal, self._file, self._size = options.goal, file, len(self.posterior.names)
         self._stored = None
         if file and file.exists() and (not pool or pool.is_master()):
             self._stored = Record.load(file, self.posterior.behind)
         self.seed = self._stored.seed if self._stored else options.new_seed()
+        for name in ("walkers", "effective_size"):
+            host.output.metadata(name, getattr(options, name))
+        host.output.metadata("seed", self.seed)
+        if host.name == "emcee":
+            host.output.metadata("moves", "guided")
 
-    def stages(self, starts: Callable[[], Floats], *, explored: int = 0) -> Iterator[Floats]:
+    @stopping_all_ranks()
+    def write_as_emcee(self, ini: Any, written: int, path: str) -> None:
+        """Run, and add to the chain at `path`, which has so many steps `written` already."""
+        output = self._host.output
+        for steps in self._stages(lambda: self._given_starts(ini)):
+            if len(steps) < written:
+                raise InputError(f"{path} is longer than its {GUIDED_ENDING} file; restore that")
+            for row in steps[written:].reshape(-1, steps.shape[-1]).tolist():
+                output.parameters(row)
+            output.flush()
+            written = len(steps)
+        self._report()
+
+    def _given_starts(self, ini: Any) -> Floats:
+        if not (file := ini.get("emcee", "start_points", fallback="")):
+            return spread_starts(self.posterior, np.random.default_rng(self.seed))
+        try:
+            points = np.loadtxt(file, ndmin=2, usecols=range(self._size))
+        except ValueError as error:
+            raise InputError(
+                f"[emcee] start_points: {file} needs a column for each parameter: {error}"
+            ) from None
+        return np.array(list(map(self.posterior.true, points[-_GIVEN_STARTS:])))
+
+    @stopping_all_ranks()
+    def finish_multinest(self, explored: Floats) -> None:
+        """Replace MultiNest's rows, with their weights last, by guided steps from them, and its evidence.
+
+        In the only mode that is practical with many parameters, its own points are about 15% too narrow.
+        """
+        logs.overview("Finishing MultiNest's points with exact steps")
+        if checkpoint := self._host.pipeline.checkpoint:
+            checkpoint.save()
+        if not len(explored):
+            raise InputError("MultiNest gave no points; raise [multinest] max_iterations")
+        shown = covering_starts(explored[:, : self._size], explored[:, -1], _EXPLORED_STARTS)
+        *_, steps = self._stages(
+            lambda: np.array(list(map(self.posterior.true, shown))), explored=len(explored)
+        )
+        output, rows = self._host.output, np.concatenate(steps).tolist()
+        output.reset_to_chain_start()
+        for *values, prior, post in rows:
+            output.parameters(values, prior, post - prior, post, 1 / len(rows))
+        output.final("nsample", len(rows))
+        self._report()
+
+    def _stages(self, starts: Callable[[], Floats], *, explored: int = 0) -> Iterator[Floats]:
         """Run to the end. Whenever the record is safe, yield the chain's rows: (steps, walkers, columns).
 
         `starts` gives the points to climb from, if the run is a new one. It is, once another sampler
@@ -73,9 +131,9 @@ class GuidedRun:
         saving.task()
         yield sampler.chain["row"]
 
-    def report(self, output: Any, hints: Any) -> None:
+    def _report(self) -> None:
         """Write the end of the chain's file, and tell any later sampler where the posterior lies."""
-        chain = self.sampler.chain
+        chain, output, hints = self.sampler.chain, self._host.output, self._host.distribution_hints
         output.final("guided_walkers", chain.shape[1])
         output.final("converged", int(self.sampler.has_converged))
         output.final("mean_acceptance_fraction", self.sampler.acceptance)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cosmosis.runtime import Inifile, Parameter, process_pool
+from cosmosis.runtime import Inifile, Parameter
 
 from spt_des_likelihood.blinding.offsets import Weighting, name_of
 from spt_des_likelihood.chains.files import files_of
@@ -15,6 +15,7 @@ from spt_des_likelihood.chains.header import Header, read_header
 from spt_des_likelihood.chains.rows import INPUT_LAYOUT, SAMPLERS, layout_of
 from spt_des_likelihood.chains.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.stages.internals import is_smp
 
 #: The others place their points by the blinded values, so what they find would depend on the key.
 _BLINDABLE = (*SAMPLERS, "maxlike", "list", "test")
@@ -24,7 +25,7 @@ _PROBES = 50
 
 
 def check_sampler(pipeline: Any, ini: Any, sampler: str, pool: Any) -> None:
-    if sampler == "metropolis" and isinstance(pool, process_pool.Pool):
+    if sampler == "metropolis" and is_smp(pool):
         raise InputError("the metropolis sampler does not support the --smp flag; use --mpi")
     if sampler == "fisher" and pipeline.our_likelihoods:
         raise InputError(

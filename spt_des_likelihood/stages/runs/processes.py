@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache, lru_cache
@@ -15,8 +15,6 @@ from typing import Any, NoReturn
 
 from dllist import dllist
 from threadpoolctl import threadpool_limits
-
-from spt_des_likelihood.stages.interception import extend
 
 _THREAD_VARIABLE = "OMP_NUM_THREADS"
 
@@ -57,9 +55,9 @@ def abort() -> NoReturn:
     os._exit(1)
 
 
-def join_ranks_of(pool: Any) -> None:
+def join_ranks(world: Any) -> None:
     global _communicator
-    _communicator = pool.comm if hasattr(pool, "comm") and pool.size > 1 else None
+    _communicator = world
     if _communicator:
         _prepare_ranks()
 
@@ -100,48 +98,33 @@ def _native_flushes(modules: int) -> list[Any]:
     return [ctypes.CDLL(None).fflush, *(library._gfortran_flush_i4 for library in fortran)]
 
 
-#: The pipeline that forked workers run, which they inherit.
+#: The pipeline that forked workers run, which they inherit; their number; and those that have begun.
 _pipeline: Any = None
+_fork_count, _forks = 0, list[ProcessPoolExecutor]()
 
 
-def repair_smp(pool: Any, pipeline: Any) -> None:
-    global _pipeline
-    _pipeline = pipeline
-    extend(pool, _LastingPool)
+def use_forks(pipeline: Any, count: int) -> None:
+    global _pipeline, _fork_count
+    _pipeline, _fork_count = pipeline, count
 
 
-class _LastingPool:
-    """Mends the pool behind `--smp`.
-
-    CosmoSIS's own forks anew for every batch, hangs if a worker dies or if threads ran before the fork,
-    loses its workers' counts, and fails once the sampler has finished.
-    """
-
-    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
-        return _map(self, function, tasks)
-
-    def allreduce(self, total: int) -> int:
-        return total
-
-    def close(self, *_: Any) -> None:
-        if workers := vars(self).pop("workers", None):
-            workers.shutdown(cancel_futures=True)
-
-    __exit__ = close
+def end_forks() -> None:
+    while _forks:
+        _forks.pop().shutdown(cancel_futures=True)
 
 
-def _map(pool: Any, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
-    if "workers" not in vars(pool):
+def map_on_forks(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+    """The workers last until `end_forks`, and their counts of runs and rejections join the pipeline's."""
+    if not _forks:
         flush_output()
-        pool.workers = ProcessPoolExecutor(pool.size, multiprocessing.get_context("fork"), _start_worker)
+        _forks.append(ProcessPoolExecutor(_fork_count, multiprocessing.get_context("fork"), _start_worker))
     if _pipeline.checkpoint:
         _pipeline.checkpoint.save_if_due()
-    tasks = list(tasks)
     results: list[Any] = [None] * len(tasks)
-    shares = [tasks[first :: pool.size] for first in range(pool.size)]
+    shares = [tasks[first::_fork_count] for first in range(_fork_count)]
     try:
-        for first, outcome in enumerate(pool.workers.map(_run_share, repeat(function), shares)):
-            results[first :: pool.size], rejections, runs, successes = outcome
+        for first, outcome in enumerate(_forks[0].map(_run_share, repeat(function), shares)):
+            results[first::_fork_count], rejections, runs, successes = outcome
             _pipeline.analysis.rejections += rejections
             _pipeline.run_count += runs
             _pipeline.run_count_ok += successes

@@ -7,19 +7,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cosmosis.runtime import process_pool
-from cosmosis.samplers import Sampler
-
 from spt_des_likelihood.chains.files import RANKS
 from spt_des_likelihood.chains.header import RECORD_SECTION
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.stages.interception import extend
+from spt_des_likelihood.stages import internals
 from spt_des_likelihood.stages.runs import known_runs, processes
 from spt_des_likelihood.stages.runs.chain_claim import ChainClaim, chain_base, set_options
 from spt_des_likelihood.stages.runs.failures import stopping_all_ranks, stopping_on_full_disk
 from spt_des_likelihood.stages.runs.fingerprint import fingerprint
+from spt_des_likelihood.stages.runs.guided_run import GuidedRun
 from spt_des_likelihood.stages.runs.sampler_options import GuidedOptions, guided_options, stretch_walkers
-from spt_des_likelihood.stages.samplers import EXTENSIONS
 
 
 class Run:
@@ -28,20 +25,19 @@ class Run:
     ) -> None:
         """`writes_files` is false if the caller has asked for an output of their own, such as a table."""
         self._pipeline, self._ini, self._samplers, self._pool = pipeline, ini, samplers, pool
-        self._kinds = [Sampler.registry[name] for name in samplers]
+        self._kinds = list(map(internals.sampler_class, samplers))
         self._claims: dict[int, tuple[ChainClaim, bool]] = {}
-        self._pool_class = type(pool)
         #: Of the sampler whose turn it is, if it writes a chain's file.
         self.claim: ChainClaim | None = None
-        processes.join_ranks_of(pool)
+        processes.join_ranks(internals.communicator_of(pool))
         for name in samplers:
             known_runs.check_sampler(pipeline, ini, name, pool)
         #: The options of each sampler that takes guided steps.
-        self.guided = self._settle_options()
+        self._guided = self._settle_options()
         filename = ini.get("output", "filename", fallback="") if writes_files else ""
         for place, kind in enumerate(self._kinds):
             if filename and kind.needs_output:
-                self._check_chain(place, filename, is_guided=kind.name in self.guided)
+                self._check_chain(place, filename, is_guided=kind.name in self._guided)
         for place in range(len(samplers)):
             processes.on_first_rank(functools.partial(self._check_source, place))
 
@@ -109,47 +105,31 @@ class Run:
         pipeline.weighting = known_runs.weighting_for(ini, kind.name)
         if kind.needs_output:
             ini.remove_section(RECORD_SECTION)
-            set_options(ini, RECORD_SECTION, **self._record(place), **of_input)
+            stages = " ".join(f"{module}={name}" for module, name in pipeline.analysis.own_modules.items())
+            set_options(ini, RECORD_SECTION, **self._record(place), **of_input, stages=stages)
         self.claim, resumed = self._claims.pop(place, (None, False))
         if claim := self.claim:
             processes.on_first_rank(lambda: claim.prepare(resumed=resumed))
             pipeline.checkpoint = claim.checkpoint if not self._pool or self._pool.is_master() else None
         if kind.internal_resume:
             set_options(ini, kind.name, resume=str(resumed))
-        if isinstance(self._pool, process_pool.Pool):
-            processes.repair_smp(self._pool, pipeline)
+        if internals.is_smp(self._pool):
+            internals.mend_smp(self._pool, pipeline)
         with stopping_all_ranks():
             return open_output()
 
-    def adopt(self, sampler: Any) -> None:
-        """The sampler whose turn it is, as it is being made."""
-        if extension := EXTENSIONS.get(type(sampler)):
-            extend(sampler, extension)
-        if self.claim is None and sampler.supports_resume:
-            sampler.resume = lambda: None  # it has no files of ours to resume from
-        output = sampler.output
-        for owner, method in (
-            (sampler, "execute"),
-            (output, "parameters"),
-            (output, "flush"),
-            (output, "close"),
-        ):
-            setattr(owner, method, stopping_on_full_disk(getattr(owner, method)))
-        close = output.close
-
-        def close_and_end() -> None:
-            close()
-            self.end_turn()
-
-        output.close = close_and_end
+    def guided_run(self, sampler: Any) -> GuidedRun | None:
+        """For the sampler whose turn it is. None if the ini asks for that as CosmoSIS has it."""
+        if not (options := self._guided.get(sampler.name)):
+            return None
+        with stopping_all_ranks():
+            return GuidedRun(sampler, options, self.claim.guided_file if self.claim else None)
 
     def end_turn(self) -> None:
         if checkpoint := self._pipeline.checkpoint:
             stopping_on_full_disk(checkpoint.save)()
         if self.claim:
             self.claim.release()
-        if type(self._pool) is not self._pool_class:
-            self._pool.close()
-            self._pool.__class__ = self._pool_class
+        internals.restore_smp(self._pool)
         self._pipeline.checkpoint = self.claim = None
         self._pipeline.weighting = "density"

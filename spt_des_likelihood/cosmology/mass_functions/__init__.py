@@ -1,0 +1,1 @@
+"""Published fits to the abundance of halos: one file for each, with its valid range."""

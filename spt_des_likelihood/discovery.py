@@ -1,0 +1,14 @@
+"""Find the classes that a folder's files define, so that a new file needs no entry in any list."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+
+def kinds_in(package: str, base: type) -> list[Any]:
+    """The subclasses of `base` that have a `name`, in the order of their files."""
+    files = (
+        import_module(f"{package}.{each.name}") for each in iter_modules(import_module(package).__path__)
+    )
+    classes = [each for file in files for each in vars(file).values() if isinstance(each, type)]
+    return list(dict.fromkeys(each for each in classes if issubclass(each, base) and "name" in vars(each)))

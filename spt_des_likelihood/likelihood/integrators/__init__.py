@@ -1,1 +1,0 @@
-"""The integral over mass and intrinsic scatter (B Eq. 52), for any set of observables."""

@@ -1,1 +1,0 @@
-"""One file for each kind of measurement. See `likelihood.observable` for what each provides."""

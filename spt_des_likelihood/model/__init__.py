@@ -1,1 +1,0 @@
-"""How a halo becomes observed data: scaling relations, noise, selection and shear."""

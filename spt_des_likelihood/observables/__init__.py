@@ -1,0 +1,1 @@
+"""One file for each observable: its parameters, relation, noise, selection and mock draw."""

@@ -1,0 +1,51 @@
+"""An observable that a dataset holds as one table, with a row for each measured cluster."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from spt_des_likelihood.dataset.catalogue import Clusters, Dataset, Measurements
+from spt_des_likelihood.dataset.manifest import FILE_NAME
+from spt_des_likelihood.dataset.tables.table import Table
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.integration.relation import scattered
+from spt_des_likelihood.integration.term import Conditions, Term
+from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.observable import Observable, Population
+
+
+class Measurement(Observable):
+    """Its `name` is its key under `measurements` in dataset.yaml."""
+
+    @abstractmethod
+    def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:
+        """Check `table`, which has a row for each of these `rows` of `clusters`, and make its term."""
+
+    def plan(self, xi: Floats, redshift: Floats, relative_error: float) -> dict[str, Floats]:
+        """For mocks: a table of typical values, which must not depend on the true masses."""
+        raise InputError(f"mocks cannot have '{self.name}'; remove its 'targets' from {FILE_NAME}")
+
+    def observe(self, planned: Any, latent: Floats, deviates: Floats) -> dict[str, Floats]:
+        """For mocks: the columns that change, given the plan's `Term.data` and unit-normal noise."""
+        raise NotImplementedError
+
+    def measured(self, dataset: Dataset, accuracy: float) -> Term:
+        return self.term(*dataset.measurements[self.name], dataset.clusters)
+
+    @property
+    def is_drawn(self) -> bool:
+        targets = self.survey.manifest.measurements[self.name].targets
+        return bool(targets and targets.count)
+
+    def draw(self, population: Population, generator: np.random.Generator) -> None:
+        clusters, targets = population.dataset.clusters, self.survey.manifest.measurements[self.name].targets
+        if targets is None or not len(rows := population.chosen(targets)):
+            return
+        columns = self.plan(clusters.xi[rows], clusters.redshift[rows], targets.relative_error)
+        term, geometry = self.term(rows, Table.of(self.name, columns), clusters), population.background
+        relation = term.relation(Conditions(population.truth, geometry, *geometry.at(clusters.redshift), {}))
+        latent = scattered(relation, population.ln_mass[rows], population.deviates[self.latent][rows])
+        columns |= self.observe(term.data, latent, generator.standard_normal(len(rows)))
+        table = Table.of(self.name, {"cluster": clusters.name[rows]} | columns)
+        population.dataset.measurements[self.name] = Measurements(rows, table)

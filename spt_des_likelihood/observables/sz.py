@@ -1,0 +1,144 @@
+"""The SZ signal, which detects the clusters. The latent is ln zeta, and xi is what is measured."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.background import Background
+from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, PIVOT_REDSHIFT
+from spt_des_likelihood.dataset.catalogue import Dataset
+from spt_des_likelihood.dataset.survey import MAX_XI, Survey
+from spt_des_likelihood.integration.relation import PowerLaw, Relation
+from spt_des_likelihood.integration.term import DetectionTerm, Guess
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
+from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
+from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.records import record
+from spt_des_likelihood.observables.observable import Observable, Sightlines, power_law
+from spt_des_likelihood.parameters import Parameter, Parameters, Section
+
+SZ_RELATION = Section("sz_relation", power_law(r"\mathrm{SZ}", "ln zeta", "ln[E(z) / E(0.6)]", blinding=0.35))
+DEPTH = Section(
+    "survey_depth",
+    {"<survey>": Parameter(r"\gamma", "Multiplies zeta in that survey's fields", default=1.0, positive=True)},
+)
+#: So that one values file serves for any part of the SPT data.
+_SPT_SURVEYS = ("sz", "ecs", "500d")
+#: xi is maximised over two coordinates and the filter scale.
+_FITTED_PARAMETERS = 3.0
+_AT_PIVOT_REDSHIFT = DISTANCE_GRID.interpolation([math.log1p(PIVOT_REDSHIFT)])[0]
+
+
+class SzRelation:
+    """<ln zeta> = ln(A depth gamma) + B m + (C + the field's offset) ln[E(z) / E(0.6)], B Eq. 41 to 43."""
+
+    def __init__(self, where: Sightlines) -> None:
+        surveys, self._survey = np.unique(where.survey, return_inverse=True)
+        self._surveys, self._depths = surveys.tolist(), DEPTH.filled(surveys.tolist())
+        self._ln_gamma, self._slope_offset = np.log(where.gamma), where.redshift_slope_offset
+
+    def __call__(self, parameters: Parameters, background: Background, ln_expansion_rate: Floats) -> PowerLaw:
+        """`ln_expansion_rate` is ln E(z) for each sightline."""
+        values, depths = SZ_RELATION.read(parameters), self._depths.read(parameters)
+        amplitudes = values["ln_amplitude"] + np.log([depths[name] for name in self._surveys])
+        change = ln_expansion_rate - _AT_PIVOT_REDSHIFT @ background.ln_expansion_rate
+        change *= self._slope_offset + values["redshift_slope"]
+        intercept = amplitudes[self._survey] + self._ln_gamma + change
+        return PowerLaw(intercept, values["mass_slope"], math.log(values["scatter"]))
+
+
+@formula
+def mean_xi(ln_zeta: Real) -> Real:
+    """<xi> = sqrt(zeta^2 + 3), B Eq. 40. The noise about it is a unit normal."""
+    return np.sqrt(np.exp(2 * ln_zeta) + _FITTED_PARAMETERS)
+
+
+@formula
+def ln_zeta_for(xi: Real, ln_zeta_min: Real) -> Real:
+    """The inverse of `mean_xi`, or `ln_zeta_min` if that is higher."""
+    square = np.maximum(xi, 0.0) * xi - _FITTED_PARAMETERS
+    return np.maximum(0.5 * np.log(np.maximum(square, 1e-30)), ln_zeta_min)
+
+
+@record
+class _MeasuredXi(NamedTuple):
+    xi: Real
+    ln_zeta_min: Real
+
+    def ln_likelihood(self, ln_zeta: Real) -> Real:
+        return ln_normal_pdf(self.xi - mean_xi(ln_zeta))
+
+    def misfit(self, ln_zeta: Real) -> Real:
+        return mean_xi(ln_zeta) - self.xi
+
+    def latent_at(self, misfit: Real) -> Real:
+        return ln_zeta_for(self.xi + misfit, self.ln_zeta_min)
+
+
+@record
+class _XiAbove(NamedTuple):
+    xi_min: Real
+    ln_zeta_min: Real
+
+    def ln_likelihood(self, ln_zeta: Real) -> Real:
+        return ln_normal_cdf(mean_xi(ln_zeta) - self.xi_min)
+
+    def misfit(self, ln_zeta: Real) -> Real:
+        return mean_xi(ln_zeta) - clip(mean_xi(ln_zeta), self.xi_min, MAX_XI)
+
+    def latent_at(self, misfit: Real) -> Real:
+        return ln_zeta_for(np.where(misfit < 0, self.xi_min, MAX_XI) + misfit, self.ln_zeta_min)
+
+
+class Sz(Observable):
+    name = latent = "sz"
+    sections = (SZ_RELATION, DEPTH)
+
+    @classmethod
+    def sections_in(cls, survey: Survey) -> Sequence[Section]:
+        surveys = survey.fields.survey.tolist()
+        # A depth for an SPT survey that the dataset lacks is harmless, unless it is there under another name.
+        return SZ_RELATION, DEPTH.filled([*surveys, *_SPT_SURVEYS * (set(surveys) <= set(_SPT_SURVEYS))])
+
+    @property
+    def floor(self) -> float:
+        """The latent below which no halo is detected."""
+        return math.log(self.survey.manifest.zeta_min)
+
+    def relation(self, where: Sightlines) -> Callable[[Parameters, Background, Floats], Relation]:
+        return SzRelation(where)
+
+    def measured(self, dataset: Dataset, accuracy: float) -> DetectionTerm:
+        clusters = dataset.clusters
+        where = Sightlines.through(self.survey.fields, clusters.field, clusters.redshift)
+        return self.detected(np.arange(len(clusters.xi)), where, clusters.xi)
+
+    def detected(
+        self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False
+    ) -> DetectionTerm:
+        """The term of a measured `xi` on each of these `rows` of `where`; with `above`, of any higher one."""
+        relation, centre = self.relation(where.select(rows)), ln_zeta_for(xi, self.floor)
+        return DetectionTerm(
+            latent=self.latent,
+            sightlines=rows,
+            relation=lambda at: relation(at.parameters, at.background, at.ln_expansion_rate[rows]),
+            data=(_XiAbove if above else _MeasuredXi)(xi, self.floor),
+            guess=Guess(centre, 3.0 if above else np.exp(4 * centre) / xi**2),
+            order=np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [6, 7])],
+            resolution=np.full(len(xi), 28 if above else 18),
+        )
+
+    def ln_false_rate(self, field: Integers, xi: Floats) -> Floats:
+        """ln dN/dxi of a field's noise peaks: alpha beta (area / 2500 deg^2) exp(-beta (xi - 5))."""
+        fields = self.survey.fields
+        alpha, beta = fields.false_alpha[field], fields.false_beta[field]
+        with np.errstate(divide="ignore"):
+            return np.log(alpha * beta * fields.area_deg2[field] / 2500) - beta * (xi - 5)
+
+    def observe(self, field: int, ln_zeta: Floats, generator: np.random.Generator) -> tuple[Floats, Mask]:
+        """For mocks: each halo's xi, and whether that passes the field's cuts."""
+        xi = mean_xi(ln_zeta) + generator.standard_normal(len(ln_zeta))
+        return xi, (xi > self.survey.fields.xi_min[field]) & (xi < (self.survey.manifest.xi_max or np.inf))
