@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spt_des_likelihood.calibration.inputs import StepInput
 from spt_des_likelihood.calibration.step import Columns
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters
@@ -26,9 +27,9 @@ def fiducial_distance(redshift: Floats) -> Floats:
 class Selection:
     """The clusters still in use, and the first reason for leaving out each of the others."""
 
-    def __init__(self, clusters: Clusters, source: object) -> None:
-        self._all, self._source = clusters, source
-        self._reason = np.full(len(clusters.name), "", dtype=object)
+    def __init__(self, start: StepInput) -> None:
+        self._all, self._source = start.dataset.clusters, start.path
+        self._reason = np.full(len(self._all.name), "", dtype=object)
 
     @property
     def rows(self) -> Integers:
@@ -59,13 +60,11 @@ class Selection:
             self.leave_out(self.clusters.masked_fraction > max_masked, f"over {max_masked:.0%} masked")
 
     def notes(self) -> list[str]:
-        notes = []
-        for reason in dict.fromkeys(self._reason[self._reason != ""]):
-            names = self._all.name[self._reason == reason]
-            notes.append(
-                f"Left out, {reason}: {len(names)} ({', '.join(names[:3])}{', ...' * (len(names) > 3)})."
-            )
-        return notes
+        groups = {why: self._all.name[self._reason == why] for why in dict.fromkeys(self._reason) if why}
+        return [
+            f"Left out, {why}: {len(names)} ({', '.join(names[:3])}{', ...' * (len(names) > 3)})."
+            for why, names in groups.items()
+        ]
 
     def table(self) -> Columns:
         left_out = self._reason != ""

@@ -8,7 +8,8 @@ import numpy as np
 from astropy.coordinates import angular_separation
 from scipy.spatial import KDTree
 
-from spt_des_likelihood.calibration.lenses import fiducial_distance
+from spt_des_likelihood.calibration.lenses import centres_of, fiducial_distance
+from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.numerics.sphere import Positions
@@ -39,8 +40,8 @@ class SourceIndex:
         vectors, chord = centres.unit_vectors(), 2 * np.sin(np.minimum(angle, np.pi) / 2)
         counts = self._tree.query_ball_point(vectors, chord, return_length=True)
         found = np.flatnonzero(counts)
-        batch = np.cumsum(counts[found]) // _PAIRS_AT_ONCE
-        for rows in np.split(found, np.flatnonzero(np.diff(batch)) + 1):
+        part = np.cumsum(counts[found]) // _PAIRS_AT_ONCE
+        for rows in np.split(found, np.flatnonzero(np.diff(part)) + 1):
             if len(rows):
                 lists = self._tree.query_ball_point(vectors[rows], chord[rows], return_sorted=False)
                 yield np.repeat(rows, counts[rows]), np.fromiter(chain.from_iterable(lists), np.int64)
@@ -49,13 +50,11 @@ class SourceIndex:
 class Apertures:
     """All the lenses' annuli, numbered in one run."""
 
-    def __init__(self, centres: Positions, redshift: Floats, annuli: AnnulusEdges) -> None:
-        self.centres, self._annuli = centres, annuli
+    def __init__(self, lenses: Clusters, center: str, annuli: AnnulusEdges) -> None:
+        self.centres, self._annuli, redshift = centres_of(lenses, center), annuli, lenses.redshift
         self.distance = fiducial_distance(redshift)
         self._outer = annuli.outer_radius(redshift)
-        exists = np.diff(annuli.edges(redshift)) > 0
-        #: Of each annulus.
-        self.lens, self.ring = np.nonzero(exists)
+        self.lens, self.ring = np.nonzero(np.diff(annuli.edges(redshift)) > 0)  #: of each annulus
         self._first = np.searchsorted(self.lens, np.arange(len(redshift)))
 
     def pairs(self, index: SourceIndex) -> Iterator[Pairs]:

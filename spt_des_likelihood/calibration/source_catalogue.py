@@ -84,9 +84,9 @@ class SourceChunk(NamedTuple):
     """Columns that were not asked for are empty."""
 
     positions: Positions
-    #: Shape (images, sources), with the unsheared image first: a place in the bins in use, or -1.
-    bin: Integers
-    weight: Floats  #: the same shape
+    bin: Integers  #: a place among the bins in use, or -1
+    weight: Floats
+    sheared: list[tuple[Integers, Floats]]  #: those two in the images sheared by +e_1, -e_1, +e_2 and -e_2
     response: Floats
     ellipticity: Complexes  #: e_1 + i e_2, with x to the west and y to the north
     photo_z: Floats
@@ -105,16 +105,15 @@ class SourceCatalogue:
             entry = entry.model_copy(update={"extension": described.redshift_extension})
         #: Of every bin in the file, and of those in use.
         self.all_redshifts = read_source_redshifts(entry, tables)
-        self.redshifts = self.all_redshifts.select(
-            sorted(set(described.bins or self.all_redshifts.bins)), self.path
-        )
+        in_use = sorted(set(described.bins or self.all_redshifts.bins))
+        self.redshifts = self.all_redshifts.select(in_use, self.path)
         tables.require_known_columns()
         self._redshift_notes = tables.notes()
         self._left_out: Counter[str] = Counter()
         self._rows_by_bin: Counter[int] = Counter()
         self._selected: Counter[str] = Counter()  # by each column of bins
         self._weightless = 0
-        self._extent = np.array([[np.inf, -np.inf]] * 2)  # of RA and Dec, in degrees
+        self._lowest, self._highest = np.full(2, np.inf), np.full(2, -np.inf)  # RA and Dec, in degrees
 
     def chunks(self, *, shapes: bool) -> Iterator[SourceChunk]:
         """The sources of the bins in use, with their `shapes` or else their photo-z estimates."""
@@ -131,12 +130,12 @@ class SourceCatalogue:
         def read() -> Iterator[tuple[SourceChunk, Keyed]]:
             with tqdm(
                 total=total, desc="sources", unit="", unit_scale=True, disable=None, leave=False
-            ) as progress:
+            ) as bar:
                 for path, layout in files:
                     for table in read_chunks(path, columns, layout):
                         self._left_out.update(table.left_out)
                         yield self._checked(table, bins, weights, shapes)
-                        progress.update(len(table) + table.left_out.total())
+                        bar.update(len(table) + table.left_out.total())
 
         yield from (sources for sources in without_duplicates(read) if len(sources.response))
         self._check_bins()
@@ -160,12 +159,9 @@ class SourceCatalogue:
         def checked(name: str, low: float, high: float, among: Mask, unit: str = "") -> Floats:
             """Rows in no bin or of no weight often hold sentinels or NaN, so only the others are checked."""
             values = table.numbers(name, unit=unit, optional=True)
-            table.require(
-                ~among | ((values >= low) & (values <= high)),
-                lambda row: (
-                    f"'{name}' is {values[row]:g}; it must be from {low:g} to {high:g}{unit and ' ' + unit}"
-                ),
-            )
+            allowed = f"it must be from {low:g} to {high:g} {unit}".strip()
+            inside = (values >= low) & (values <= high)
+            table.require(~among | inside, lambda row: f"'{name}' is {values[row]:g}; {allowed}")
             if name in names.response:
                 table.require(~among | ~is_sentinel(values), f"'{name}' is a sentinel; remove the source")
             return np.where(among, values, 0.0)
@@ -186,29 +182,18 @@ class SourceCatalogue:
 
         unit = described.angle_unit or "deg"
         ra, dec = angle(names.ra, 360, unit), angle(names.dec, 90, "deg" if unit == "hour" else unit)
-        self._extent = np.array(
-            [
-                [a.min(initial=low), a.max(initial=high)]
-                for a, (low, high) in zip((ra, dec), self._extent, strict=True)
-            ]
-        )
+        self._lowest = np.minimum(self._lowest, np.min([ra, dec], axis=1, initial=np.inf))
+        self._highest = np.maximum(self._highest, np.max([ra, dec], axis=1, initial=-np.inf))
         ellipticity, photo_z = np.empty(0, dtype=np.complex128), np.empty(0)
         if shapes:
-            ellipticity = column(names.e_1, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) * (-1) ** described.flip_e_1
-            ellipticity = (
-                ellipticity
-                + 1j * column(names.e_2, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) * (-1) ** described.flip_e_2
-            )
+            e_1, e_2 = (column(name, -MAX_ELLIPTICITY, MAX_ELLIPTICITY) for name in (names.e_1, names.e_2))
+            ellipticity = e_1 * (-1) ** described.flip_e_1 + 1j * e_2 * (-1) ** described.flip_e_2
         else:
             photo_z = column(names.photo_z, -1, 20)
-        sources = SourceChunk(
-            Positions(np.radians(ra), np.radians(dec)),
-            np.where(weight > 0, place, -1),
-            weight,
-            np.mean([column(name, -1000, 1000) for name in names.response], axis=0),
-            ellipticity,
-            photo_z,
-        )
+        positions = Positions(np.radians(ra), np.radians(dec))
+        unsheared, *sheared = zip(np.where(weight > 0, place, -1), weight, strict=True)
+        response = np.mean([column(name, -1000, 1000) for name in names.response], axis=0)
+        sources = SourceChunk(positions, *unsheared, sheared, response, ellipticity, photo_z)
         measured = (ellipticity.real, ellipticity.imag) if shapes else (photo_z,)
         return sources, sky_keys(table, used, ra, dec, measured)
 
@@ -234,7 +219,7 @@ class SourceCatalogue:
 
     def check_coverage(self, covered: Mask) -> None:
         """After a pass, refuse a catalogue that misses the clusters, or seems to be in other units."""
-        (ra_low, ra_high), (dec_low, dec_high) = self._extent
+        (ra_low, dec_low), (ra_high, dec_high) = self._lowest, self._highest
         doubtful = ra_high <= 24 and ra_low >= -12 and not covered.all() and not self.description.angle_unit
         if doubtful or not covered.any():
             raise InputError(

@@ -4,18 +4,16 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
+from matplotlib.figure import Figure
 
 from spt_des_likelihood.calibration.inputs import RECORDS, Location, StepInput, read_input
 from spt_des_likelihood.dataset.manifest import FILE_NAME
 from spt_des_likelihood.dataset.tables.files import write_table
 from spt_des_likelihood.dataset.tables.hdf5 import copy_file
 from spt_des_likelihood.outputs import new_folder
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Columns = Mapping[str, Any]
 
@@ -35,7 +33,7 @@ class CalibrationStep:
     start: StepInput
     estimates: dict[str, Estimate]
     notes: list[str]
-    figure: Callable[[], "Figure"]
+    figure: Callable[[], Figure]
     #: Samples and diagnostics, saved as calibration/NAME_KEY.csv.
     tables: dict[str, Columns]
     #: All the dataset's own parts of the calibration, after this step.
@@ -99,16 +97,14 @@ class CalibrationStep:
     def _still_to_do(self, written: StepInput) -> list[str]:
         if written.manifest.des_lensing is None:
             return ["The dataset has no shear yet; `calibrate shear` will adopt this result."]
-        published = [step for step in STEPS[1:] if step not in self.parts]
-        if not written.complete:
-            published.remove("mass_bias")
-        older = [step for step in STEPS[max(2, STEPS.index(self.name) + 1) :] if step in self.parts]
-        return [
-            *[f"Still from the published DES Y3 tables: {', '.join(published)}."] * bool(published),
-            *[f"Calibrated before this step, so run again: {', '.join(older)}."] * bool(older),
-            *["No published mass bias applies; run `calibrate mass-bias` before any fit."]
-            * (not written.complete),
-        ]
+        to_do, missing = [], [] if written.complete else ["mass_bias"]
+        if published := [step for step in STEPS[1:] if step not in [*self.parts, *missing]]:
+            to_do.append(f"Still from the published DES Y3 tables: {', '.join(published)}.")
+        if older := [step for step in STEPS[max(2, STEPS.index(self.name) + 1) :] if step in self.parts]:
+            to_do.append(f"Calibrated before this step, so run again: {', '.join(older)}.")
+        if missing:
+            to_do.append("No published mass bias applies; run `calibrate mass-bias` before any fit.")
+        return to_do
 
 
 def _copy_named_files(entry: Any, source: Path, target: Path, reserved: Collection[str]) -> Any:
@@ -135,3 +131,8 @@ def rounded(values: Any) -> Any:
     if isinstance(values, dict):
         return {key: rounded(value) for key, value in values.items()}
     return [rounded(each) for each in values] if hasattr(values, "__len__") else float(f"{values:.5g}")
+
+
+def panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(4.6 * columns, 3.7 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns).flat

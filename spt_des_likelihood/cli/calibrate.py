@@ -4,21 +4,23 @@ import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import spt_des_likelihood as api  # which imports each step on first use
 from spt_des_likelihood.cli.options import PATH, choice
 from spt_des_likelihood.outputs import new_folder
-
-if TYPE_CHECKING:
-    from spt_des_likelihood.calibration.step import CalibrationStep
 
 _seed = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 _max_masked = click.option(
     "--max-masked",
     type=float,
     help="Leave out optical centres with a larger masked_fraction.  [default: 1/3]",
+)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_output = click.option(
+    "-o", "--output", type=PATH, help="A new folder for the dataset with this result, and a figure."
 )
 
 
@@ -31,27 +33,16 @@ def calibrate() -> None:
 
 
 def _step(function: Callable[..., None]) -> click.Command:
-    for decorator in (
-        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-        click.option(
-            "-o", "--output", type=PATH, help="A new folder for the dataset with this result, and a figure."
-        ),
-    ):
-        function = decorator(function)
-    return calibrate.command()(function)
+    return calibrate.command()(_output(_as_json(function)))
 
 
-def _run(
-    step: Callable[..., "CalibrationStep"], *, output: Path | None, as_json: bool, **options: Any
-) -> None:
+def _run(step: Callable[..., Any], *, output: Path | None, as_json: bool, **options: Any) -> None:
+    closing = ["Nothing was saved; --output does that."]
     # The folder is claimed first, so that a name in use is refused before the work is done.
     with new_folder(output) if output else nullcontext() as draft:
         result = step(**{name: value for name, value in options.items() if value is not None})
-        closing = (
-            [f"Wrote {output}.", *result.write(draft)]
-            if draft
-            else ["Nothing was saved; --output does that."]
-        )
+        if draft:
+            closing = [f"Wrote {output}.", *result.write(draft)]
     if as_json:
         click.echo(json.dumps({name: each._asdict() for name, each in result.estimates.items()}, indent=1))
     account = result.notes if as_json else [str(result)]
@@ -67,9 +58,7 @@ def _run(
 @click.option("--shape-noise", type=float, help="Give each annulus this error over the root of its sources.")
 def shear(**options: Any) -> None:
     """Shear profiles, from the source catalogue that the YAML file CATALOGUE describes."""
-    from spt_des_likelihood.calibration.shear.measurement import calibrate_shear
-
-    _run(calibrate_shear, **options)
+    _run(api.calibrate_shear, **options)
 
 
 @_step
@@ -87,9 +76,7 @@ def shear(**options: Any) -> None:
 @_seed
 def miscentering(**options: Any) -> None:
     """The miscentering distributions, from the offsets between SZ and optical centres."""
-    from spt_des_likelihood.calibration.miscentering.fitting import calibrate_miscentering
-
-    _run(calibrate_miscentering, **options)
+    _run(api.calibrate_miscentering, **options)
 
 
 @_step
@@ -102,9 +89,7 @@ def miscentering(**options: Any) -> None:
 @_seed
 def contamination(**options: Any) -> None:
     """The cluster members among the sources, from the photo-z estimates in CATALOGUE."""
-    from spt_des_likelihood.calibration.contamination.fitting import calibrate_contamination
-
-    _run(calibrate_contamination, **options)
+    _run(api.calibrate_contamination, **options)
 
 
 @_step
@@ -118,7 +103,4 @@ def contamination(**options: Any) -> None:
 @_seed
 def mass_bias(values: Path | None, **options: Any) -> None:
     """The lensing mass against the halo mass, from an HDF5 file of MAPS and a YAML file of SYSTEMATICS."""
-    from spt_des_likelihood.calibration.mass_bias.budget import calibrate_mass_bias
-    from spt_des_likelihood.dataset.values import read_values
-
-    _run(calibrate_mass_bias, values=read_values(values) if values else None, **options)
+    _run(api.calibrate_mass_bias, values=api.read_values(values) if values else None, **options)

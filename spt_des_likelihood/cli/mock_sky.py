@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import spt_des_likelihood as api  # which imports each function on first use
 from spt_des_likelihood.cli.datasets import draw_from_files
 from spt_des_likelihood.cli.options import PATH
 
@@ -29,11 +30,9 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--members-by-bin", is_flag=True, help="Give each source bin its own member contamination.")
 def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any) -> None:
     """Draw clusters and a source catalogue on the sky, for `calibrate` to measure."""
-    from spt_des_likelihood.mocks.sky_files import write_mock_sky
-
     scales = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale")}
     drawn = draw_from_files(destination, seed, values, like, **scales)
-    count = write_mock_sky(drawn, destination, **_given(options))
+    count = api.write_mock_sky(drawn, destination, **_given(options))
     click.echo(f"Wrote {destination}: {len(drawn.true_mass)} mock clusters and {count} sources")
 
 
@@ -56,7 +55,5 @@ def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | Non
 )
 def mock_halos(destination: Path, seed: int, **options: Any) -> None:
     """Write SYNTHETIC mass maps of triaxial NFW halos to an HDF5 file, to try `calibrate mass-bias`."""
-    from spt_des_likelihood.mocks.triaxial import write_synthetic_halos
-
-    write_synthetic_halos(destination, seed, **_given(options))
+    api.write_synthetic_halos(destination, seed, **_given(options))
     click.echo(f"Wrote {destination}. Its halos are synthetic: use them for tests, and not for real data.")

@@ -44,8 +44,8 @@ def model_profile(
     """
     import numpy as np
 
-    from spt_des_likelihood.calibration.model_profile.self_similarity import self_similarity
     from spt_des_likelihood.calibration.model_profile import averaging
+    from spt_des_likelihood.calibration.model_profile.self_similarity import self_similarity
     from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_survey
     from spt_des_likelihood.dataset.halo_profiles import read_halo_profiles
     from spt_des_likelihood.dataset.profile_table import write_profile_table
@@ -56,13 +56,13 @@ def model_profile(
     if len(omega_m) not in (1, len(halos)):
         raise InputError(f"there are {len(halos)} tables; give --omega-m once, or once for each")
     lensing = read_survey(like or BUILT_IN_SURVEY).des_lensing
-    if miscenter and (lensing is None or lensing.calibration.miscentering.kappa is not None):
+    offsets = lensing.calibration.miscentering if lensing and miscenter else None
+    if miscenter and (offsets is None or offsets.kappa is not None):
         raise InputError(
             f"{like} has no DES shear about optical centres; miscenter the halos, and use --no-miscenter"
         )
-    lines = []
+    lines, simulations = [], []
     with new_folder(destination) as draft:
-        simulations = []
         for number, (path, density) in enumerate(zip(halos, omega_m * len(halos), strict=False), start=1):
             simulations.append(simulation := averaging.Simulation(read_halo_profiles(path), density))
             if miscenter and np.isnan(simulation.halos[0].sigma[0]):
@@ -74,13 +74,8 @@ def model_profile(
             name = "self_similarity" + f"_{number}" * (len(halos) > 1)
             save(self_similarity_figure(found), draft, name)
             write_table(draft / f"{name}.csv", found.columns())
-            lines += [
-                f"{path}: {len(simulation.halos)} halos at {len(found.redshifts)} redshifts",
-                *found.summary(),
-            ]
+            lines.append(f"{path}: {len(simulation.halos)} halos at {len(found.redshifts)} redshifts")
+            lines += found.summary()
         with blaming(", ".join(map(str, halos))):
-            profile = averaging.model_profile(
-                simulations, lensing.calibration.miscentering if lensing and miscenter else None
-            )
-            write_profile_table(draft / "profile.csv", profile)
+            write_profile_table(draft / "profile.csv", averaging.model_profile(simulations, offsets))
     click.echo("\n".join([*lines, f"Wrote {destination / 'profile.csv'}"]))

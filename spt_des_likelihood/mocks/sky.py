@@ -29,7 +29,7 @@ from spt_des_likelihood.lensing.wide.source_bins import source_efficiency
 from spt_des_likelihood.mocks.draw import Mock
 from spt_des_likelihood.mocks.sky_galaxies import Galaxies
 from spt_des_likelihood.mocks.triaxial import PIXELS, HaloShapes, draw_mass_map
-from spt_des_likelihood.numerics.arrays import Complexes, Floats
+from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.sphere import Positions
 
 #: B Table 2 as its chain has it, with no scaling by richness, and the X-ray centres of Table 5.
@@ -46,7 +46,7 @@ _XRAY_SHARE = 0.1
 _MARGIN = 0.3
 #: The least distance in a Fibonacci lattice, over the root of the area for each point.
 _PACKING = 0.85
-_BATCH = 500_000
+_SOURCES_AT_ONCE = 500_000
 _ARCMIN = math.radians(1 / 60)
 
 
@@ -84,24 +84,22 @@ class Sky:
         self._disc = (OUTER_RADIUS_TODAY / (1 + clusters.redshift) + _MARGIN) / self._per_radian
 
         count, spacing = len(clusters.name), 2 * (self._disc + 1 / self._per_radian).max()
-        area = max(survey.fields.area_deg2.sum() * math.radians(1) ** 2, count * (spacing / _PACKING) ** 2)
-        self._cap = min(area / (2 * math.pi), 2)  # 1 + sin(dec) at its edge
-        if count * (spacing / _PACKING) ** 2 > 4 * math.pi:
+        needed = count * (spacing / _PACKING) ** 2
+        if needed > 4 * math.pi:
             raise InputError(
                 f"{count} clusters do not fit on the sky without overlapping; use a smaller area"
             )
+        area = max(survey.fields.area_deg2.sum() * math.radians(1) ** 2, needed)
+        self._cap = min(area / (2 * math.pi), 2)  # 1 + sin(dec) at its edge
         place = generator.permutation(count) + 0.5
-        self._true = Positions(
-            place * math.pi * (3 - 5**0.5) % (2 * math.pi), np.arcsin(self._cap * place / count - 1)
-        )
-        self.centres = {
-            name: self._measured(draw_offsets(model, clusters, generator, 1)[0])
-            for name, model in CENTRES.items()
-        }
+        ra = place * math.pi * (3 - 5**0.5) % (2 * math.pi)
+        self._true, self.centres = Positions(ra, np.arcsin(self._cap * place / count - 1)), {}
+        for name, model in CENTRES.items():
+            (offset,) = draw_offsets(model, clusters, generator, 1)
+            self.centres[name] = _displaced(self._true, np.angle(offset), np.abs(offset) / self._per_radian)
         self._survey_centre = self.centres[declared.center]
-        self.has_xray = has_richness & (
-            clusters.xi >= np.quantile(clusters.xi[has_richness], 1 - _XRAY_SHARE)
-        )
+        least_xi = np.quantile(clusters.xi[has_richness], 1 - _XRAY_SHARE)
+        self.has_xray = has_richness & (clusters.xi >= least_xi)
 
         self._density = options.source_density / _ARCMIN**2
         near = round(self._density * len(self._members) * math.pi * np.sum(self._disc[self._lenses] ** 2))
@@ -112,32 +110,24 @@ class Sky:
                 f"the sky would have over {MAX_SOURCES:.0e} sources; use a smaller area or density"
             )
 
-    def _measured(self, offset: Complexes) -> Positions:
-        return _displaced(self._true, np.angle(offset), np.abs(offset) / self._per_radian)
-
     def galaxies(self, noise_scale: float) -> Iterator[dict[str, Any]]:
         """Yield the catalogue's columns, for each cluster's disc and then for the blank sky between."""
-        galaxies, redshift = (
-            Galaxies(self.lensing.sources, noise_scale, self._generator),
-            self._mock.dataset.clusters.redshift,
-        )
+        galaxies = Galaxies(self.lensing.sources, noise_scale, self._generator)
+        redshift = self._mock.dataset.clusters.redshift
         geometry = background(cosmology_from(self._mock.truth[COSMOLOGY]))
-        distance, ln_rate = geometry.at(redshift)
+        transverse, ln_rate = geometry.at(redshift)
+        distance = transverse / (1 + redshift)
         efficiencies = source_efficiency(self.lensing.sources.redshift, redshift[self._lenses], geometry)
         for lens, efficiency in zip(self._lenses.tolist(), efficiencies, strict=True):
-            yield self._lensed(
-                lens, galaxies, efficiency, distance[lens] / (1 + redshift[lens]), ln_rate[lens]
-            )
+            yield self._lensed(lens, galaxies, efficiency, distance[lens], ln_rate[lens])
             yield self._member_galaxies(lens, galaxies)
         centres = KDTree(self._survey_centre.select(self._lenses).unit_vectors())
-        for start in range(0, self._field_sources, _BATCH):
-            turn, height = self._generator.random((2, min(_BATCH, self._field_sources - start)))
+        for start in range(0, self._field_sources, _SOURCES_AT_ONCE):
+            turn, height = self._generator.random((2, min(_SOURCES_AT_ONCE, self._field_sources - start)))
             where = Positions(2 * math.pi * turn, np.arcsin(self._cap * height - 1))
             blank = np.isinf(centres.query(where.unit_vectors(), distance_upper_bound=self._disc.max())[0])
             source_bin, _, photo_z = galaxies.field(int(blank.sum()))
-            yield galaxies.observe(
-                *where.select(blank), source_bin, photo_z, np.zeros(len(photo_z), dtype=complex)
-            )
+            yield galaxies.observe(where.select(blank), source_bin, photo_z)
 
     def _about(self, lens: int, angle: Floats) -> Positions:
         bearing = self._generator.uniform(0, 2 * math.pi, len(angle))
@@ -147,45 +137,35 @@ class Sky:
         self, lens: int, galaxies: Galaxies, efficiency: Floats, distance: float, ln_rate: float
     ) -> dict[str, Any]:
         count = self._generator.poisson(self._density * len(self._members) * math.pi * self._disc[lens] ** 2)
-        where, centre = (
-            self._about(lens, self._disc[lens] * np.sqrt(self._generator.random(count))),
-            self._true.select(lens),
-        )
+        where = self._about(lens, self._disc[lens] * np.sqrt(self._generator.random(count)))
+        centre, mass = self._true.select(lens), self._mock.true_mass[lens]
         radius = angular_separation(*centre, *where) * distance
         direction = np.exp(1j * position_angle(*centre, *where).radian)
         pixel_size = radius.max(initial=1.0) / (PIXELS / 2 - 1)
-        surface = draw_mass_map(
-            self._mock.true_mass[lens], ln_rate, pixel_size, HaloShapes(), self._generator
-        )
+        surface = draw_mass_map(mass, ln_rate, pixel_size, HaloShapes(), self._generator)
         source_bin, row, photo_z = galaxies.field(count)
         shear = observed_shear(*MassMap(surface, pixel_size).at(radius * direction), efficiency[row])
         # Tangential and cross shear are the same in the halo's frame and in each source's.
         shear *= -np.exp(2j * position_angle(*where, *centre).radian) / direction**2
-        return galaxies.observe(*where, source_bin, photo_z, shear)
+        return galaxies.observe(where, source_bin, photo_z, shear)
 
     def _member_galaxies(self, lens: int, galaxies: Galaxies) -> dict[str, Any]:
         """In each bin, B Eq. 20 times the density of the field. They carry no shear."""
         clusters, edges = self._mock.dataset.clusters, np.linspace(0, self._disc[lens], 201)
         mean, width = MEMBER_REDSHIFTS.at(clusters.redshift[[lens]])
-        fraction = np.array(
-            [
-                member_fraction(
-                    model,
-                    radius=(edges[1:] + edges[:-1]) / 2 * self._per_radian[lens],
-                    redshift=clusters.redshift[[lens]],
-                    richness=clusters.richness[[lens]],
-                    miscentering_radius=self._core[[lens]],
-                )
-                for model in self._members
-            ]
-        )
-        counts = self._generator.poisson(
-            fraction / (1 - fraction) * self._density * math.pi * np.diff(edges**2)
-        )
+        annuli = {
+            "radius": (edges[1:] + edges[:-1]) / 2 * self._per_radian[lens],
+            "redshift": clusters.redshift[[lens]],
+            "richness": clusters.richness[[lens]],
+            "miscentering_radius": self._core[[lens]],
+        }
+        fraction = np.array([member_fraction(model, **annuli) for model in self._members])
+        expected = fraction / (1 - fraction) * self._density * math.pi * np.diff(edges**2)
+        counts = self._generator.poisson(expected)
         source_bin, ring = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
         where = self._about(lens, np.sqrt(self._generator.uniform(edges[ring] ** 2, edges[ring + 1] ** 2)))
         photo_z = self._generator.normal(mean, width, len(ring))
-        return galaxies.observe(*where, source_bin, photo_z, np.zeros(len(ring), dtype=complex))
+        return galaxies.observe(where, source_bin, photo_z)
 
 
 def _displaced(origin: Positions, bearing: Floats, angle: Floats) -> Positions:

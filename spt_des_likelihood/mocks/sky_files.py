@@ -16,6 +16,7 @@ from spt_des_likelihood.dataset.tables.files import write_table
 from spt_des_likelihood.mocks.draw import Mock
 from spt_des_likelihood.mocks.sky import Sky, SkyOptions
 from spt_des_likelihood.mocks.sky_galaxies import BIN_COLUMNS, SHEAR_STEP
+from spt_des_likelihood.numerics.sphere import Positions
 from spt_des_likelihood.outputs import new_folder
 
 _ROW_GROUP = 250_000
@@ -32,16 +33,10 @@ def write_mock_sky(mock: Mock, destination: str | PathLike[str], **options: obje
     generator = np.random.default_rng([record.seed, 1])
     sky = Sky(mock, validated(SkyOptions, options, "mock sky"), generator)
     clusters, redshifts = mock.dataset.clusters, sky.lensing.sources
-    sz, optical, xray = (np.degrees(sky.centres[name]) for name in ("sz", "optical", "xray"))
     masked = np.minimum(generator.exponential(_MEAN_MASKED_FRACTION, len(clusters.name)), 1)
-    optical, masked = (np.where(np.isfinite(clusters.richness), each, np.nan) for each in (optical, masked))
-    clusters = clusters._replace(
-        ra_deg=sz[0],
-        dec_deg=sz[1],
-        optical_ra_deg=optical[0],
-        optical_dec_deg=optical[1],
-        masked_fraction=masked,
-    )
+    optical = _in_degrees(sky.centres["optical"], "optical_") | {"masked_fraction": masked}
+    optical = {name: np.where(np.isfinite(clusters.richness), each, np.nan) for name, each in optical.items()}
+    clusters = clusters._replace(**_in_degrees(sky.centres["sz"]), **optical)
     survey = replace(survey.changed(des_lensing=None), des_lensing=None)
     exact = dict.fromkeys(redshifts.bins, 0.0)
     documents = {
@@ -59,17 +54,17 @@ def write_mock_sky(mock: Mock, destination: str | PathLike[str], **options: obje
     with new_folder(Path(destination)) as folder:
         dataset = replace(mock.dataset, survey=survey, clusters=clusters, des_profiles=None)
         replace(mock, dataset=dataset).write(folder / "clusters")
-        write_table(
-            folder / "xray_centers.csv", {"ra_deg": xray[0, sky.has_xray], "dec_deg": xray[1, sky.has_xray]}
-        )
+        write_table(folder / "xray_centers.csv", _in_degrees(sky.centres["xray"].select(sky.has_xray)))
         _write_two_point(folder / "source_redshifts.fits", redshifts)
         for name, content in documents.items():
-            (folder / name).write_text(
-                yaml.safe_dump(content, sort_keys=False, default_flow_style=None), encoding="utf-8"
-            )
-        return _write_parquet(
-            folder / "sources.parquet", sky.galaxies(record.shape_noise_scale), sky.expected_sources
-        )
+            text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None)
+            (folder / name).write_text(text, encoding="utf-8")
+        galaxies = sky.galaxies(record.shape_noise_scale)
+        return _write_parquet(folder / "sources.parquet", galaxies, sky.expected_sources)
+
+
+def _in_degrees(centres: Positions, prefix: str = "") -> dict[str, Any]:
+    return {f"{prefix}ra_deg": np.degrees(centres.ra), f"{prefix}dec_deg": np.degrees(centres.dec)}
 
 
 def _write_two_point(path: Path, sources: SourceRedshifts) -> None:
@@ -78,9 +73,8 @@ def _write_two_point(path: Path, sources: SourceRedshifts) -> None:
 
     middle, width = sources.redshift, np.gradient(sources.redshift) if len(sources.redshift) > 1 else 0.01
     columns = {"Z_LOW": middle - width / 2, "Z_MID": middle, "Z_HIGH": middle + width / 2}
-    columns |= {
-        f"BIN{n}": row / row.sum() / width for n, row in zip(sources.bins, sources.counts, strict=True)
-    }
+    for number, counts in zip(sources.bins, sources.counts, strict=True):
+        columns[f"BIN{number}"] = counts / counts.sum() / width
     fits.table_to_hdu(Table(columns, meta={"EXTNAME": "nz_source", "NZDATA": True})).writeto(path)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
 from spt_des_likelihood.lensing.wide.mock_profiles import SHAPE_NOISE
 from spt_des_likelihood.numerics.arrays import Complexes, Floats, Integers
+from spt_des_likelihood.numerics.sphere import Positions
 
 MEAN_RESPONSE, _RESPONSE_SCATTER = 0.7, 0.1
 #: A galaxy is kept with probability exp(-_SELECTION |e|^2 / 2 sigma^2), which narrows the
@@ -33,17 +34,14 @@ class Galaxies:
         draws = self._generator.uniform(0, len(self._sources.bins), count)
         source_bin, row = np.divmod(np.searchsorted(self._cumulative, draws), len(self._sources.redshift))
         redshift = self._sources.redshift[row]
-        return (
-            source_bin,
-            row,
-            redshift + _PHOTO_Z_SCATTER * (1 + redshift) * self._generator.standard_normal(count),
-        )
+        photo_z = redshift + _PHOTO_Z_SCATTER * (1 + redshift) * self._generator.standard_normal(count)
+        return source_bin, row, photo_z
 
     def observe(
-        self, ra: Floats, dec: Floats, source_bin: Integers, photo_z: Floats, shear: Complexes
+        self, where: Positions, source_bin: Integers, photo_z: Floats, shear: Complexes | float = 0.0
     ) -> dict[str, Any]:
-        """The catalogue's columns. Positions are in radians; `shear` has x to the west and y to the north."""
-        generator, count = self._generator, len(ra)
+        """x"""
+        generator, count = self._generator, len(photo_z)
         weight = generator.lognormal(-0.5 * _WEIGHT_SCATTER**2, _WEIGHT_SCATTER, count) / self._noise**2
         response = generator.normal(MEAN_RESPONSE, _RESPONSE_SCATTER, count)
         ellipticity = response * shear + generator.standard_normal(2 * count).view(complex) / np.sqrt(weight)
@@ -51,8 +49,8 @@ class Galaxies:
         number = np.array(self._sources.bins, dtype=np.int16)[source_bin]
         measured = {"e_1": ellipticity.real, "e_2": ellipticity.imag, "weight": weight, "response": response}
         return {
-            "ra": np.degrees(ra) % 360,
-            "dec": np.degrees(dec),
+            "ra": np.degrees(where.ra) % 360,
+            "dec": np.degrees(where.dec),
             **{name: values.astype(np.float32) for name, values in measured.items()},
             "photo_z": np.maximum(photo_z, 0).astype(np.float32),
             **{

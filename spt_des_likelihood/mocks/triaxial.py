@@ -25,12 +25,11 @@ _MARGIN = 1.2
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 #: The squared components of directions that cover one octant, and their shares of the sphere.
 _POLAR, _AZIMUTH = np.meshgrid(((_NODES + 1) / 2) ** 2, np.cos((_NODES + 1) * math.pi / 4) ** 2)
-_DIRECTIONS = np.stack([(1 - _POLAR) * _AZIMUTH, (1 - _POLAR) * (1 - _AZIMUTH), _POLAR], axis=-1).reshape(
-    -1, 3
-)
+_DIRECTIONS = np.dstack([(1 - _POLAR) * _AZIMUTH, (1 - _POLAR) * (1 - _AZIMUTH), _POLAR]).reshape(-1, 3)
 _SHARES = np.outer(_WEIGHTS, _WEIGHTS).ravel() / 4
 
 Mass = Annotated[float, Field(ge=1e13, le=1e16)]
+Redshift = Annotated[float, Field(ge=0.01, le=3)]
 
 
 class HaloShapes(Schema):
@@ -42,11 +41,7 @@ class HaloShapes(Schema):
 
 
 class Snapshots(Schema):
-    redshifts: Annotated[list[Annotated[float, Field(ge=0.01, le=3)]], Field(min_length=1, max_length=20)] = (
-        Field(
-            [0.252, 0.470, 0.783, 0.963]  # those of B Table 4
-        )
-    )
+    redshifts: list[Redshift] = Field([0.252, 0.470, 0.783, 0.963], min_length=1, max_length=20)  #: B Table 4
     halos: Annotated[int, Field(ge=10, le=5000)] = 200  #: in each
     mass_range: tuple[Mass, Mass] = (1.56e14, 1.5e15)  #: evenly filled in ln M200c
 
@@ -66,11 +61,8 @@ def draw_mass_map(
 ) -> Floats:
     """The surface density, in h Msun / Mpc^2, of a halo with this M200c in a sphere, seen from any side."""
     concentration = population.concentration * generator.lognormal(0, population.concentration_scatter)
-    ln_axes = (
-        math.log(population.axis_ratio)
-        * generator.lognormal(0, 0.25)
-        * np.array([0, generator.uniform(0.3, 0.9), 1])
-    )
+    ln_minor = math.log(population.axis_ratio) * generator.lognormal(0, 0.25)
+    ln_axes = ln_minor * np.array([0, generator.uniform(0.3, 0.9), 1])
     # The density is NFW's in the radius sqrt(x' form x), whose ellipsoids have the volumes of spheres.
     principal = np.exp(-2 * (ln_axes - ln_axes.mean()))
     rotation = Rotation.from_quat(generator.standard_normal(4)).as_matrix()
@@ -86,9 +78,8 @@ def draw_mass_map(
     x, y = steps[: PIXELS // 2, None], steps
     radius = np.sqrt(projected[0, 0] * x**2 + 2 * projected[0, 1] * x * y + projected[1, 1] * y**2)
     inverse_scale, amplitude = nfw_scales(math.log(mass / PIVOT_MASS), ln_expansion_rate, concentration)
-    half = shapes(Radius(radius, np.log(radius)), inverse_scale)[0] * (
-        amplitude / within_sphere / math.sqrt(form[2, 2])
-    )
+    surface, _ = shapes(Radius(radius, np.log(radius)), inverse_scale)
+    half = surface * (amplitude / within_sphere / math.sqrt(form[2, 2]))
     return np.vstack([half, half[::-1, ::-1]])
 
 
@@ -104,11 +95,9 @@ def write_synthetic_halos(destination: str | PathLike[str], seed: int, **options
     mass = np.tile(np.geomspace(*snapshots.mass_range, snapshots.halos), len(snapshots.redshifts))
     pixel_size = (OUTER_RADIUS_TODAY / (1 + redshift) + _MARGIN) / (PIXELS / 2)
     ln_rate = background(FIDUCIAL).at(redshift)[1]
+    about = f"SYNTHETIC triaxial NFW halos, not from a simulation: {population}, seed={seed}"
     with new_file(Path(destination)) as draft, h5py.File(draft, "w") as file:
-        file.attrs.update(synthetic=True, omega_m=FIDUCIAL.omega_m, mass_definition="200c")
-        file.attrs["description"] = (
-            f"SYNTHETIC triaxial NFW halos, not from a simulation: {population}, seed={seed}"
-        )
+        file.attrs.update(synthetic=True, omega_m=FIDUCIAL.omega_m, mass_definition="200c", description=about)
         file.update(mass=mass, redshift=redshift, pixel_size=pixel_size)
         planes = file.create_dataset("surface_density", (len(mass), PIXELS, PIXELS), dtype=np.float32)
         for row in tqdm(range(len(mass)), desc="halos", disable=None, leave=False):

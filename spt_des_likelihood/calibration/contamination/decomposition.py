@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -15,17 +15,18 @@ from spt_des_likelihood.lensing.wide.member_redshifts import MemberRedshifts
 from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.numerics.arrays import Floats
 
-#: A vector of parameters starts with those of `MemberRedshifts`, then these, then the amplitudes A_i.
-_CONCENTRATION, _SLOPE, _LENGTH, _OFFSET, _AMPLITUDES = range(4, 9)
-NAMES = (
-    *MemberRedshifts._fields,
-    "log_concentration",
-    "richness_slope",
-    "correlation_length",
-    "amplitude_offset",
-)
 #: The mean and width of broad Gaussian priors, which keep a small sample's fit finite.
-_PRIORS = [(0.03, 0.2), (0.0, 0.5), (0.1, 0.1), (0.0, 0.2), (0.5, 0.5), (0.7, 1.0), (0.0, 1.7), (-3.5, 1.5)]
+#: A vector of parameters has these entries, and then the amplitudes A_i.
+_PRIORS = {
+    **dict(zip(MemberRedshifts._fields, [(0.03, 0.2), (0.0, 0.5), (0.1, 0.1), (0.0, 0.2)], strict=True)),
+    "log_concentration": (0.5, 0.5),
+    "richness_slope": (0.7, 1.0),
+    "correlation_length": (0.0, 1.7),
+    "amplitude_offset": (-3.5, 1.5),
+}
+#: The entries that set the members' P(z), those that set f_cl, and among the latter the A_i.
+_SHAPE, _AMOUNT, _AMPLITUDES = slice(4), slice(4, None), slice(len(_PRIORS), None)
+_LENGTH = list(_PRIORS).index("correlation_length")
 _AMPLITUDE_PRIOR = (0.0, 3.0)
 #: The vector holds the logit of ln(correlation length) in this range, where its prior is nearly flat.
 #: At greater lengths, B Eq. 26 has a narrow spike at equal amplitudes, which would trap a weak signal's fit.
@@ -33,6 +34,11 @@ _LENGTH_RANGE = (0.04, 0.12)
 _FIRST_NODE, _NODE_STEP = 0.2, 0.08  # B Eq. 21
 _STEP = 1e-6
 _SAMPLE_PAIRS = 500
+
+
+def _correlation_length(vector: Floats) -> float:
+    low, high = _LENGTH_RANGE
+    return low * (high / low) ** special.expit(vector[_LENGTH])
 
 
 def redshift_nodes(lens_redshift: Floats) -> Floats:
@@ -44,9 +50,8 @@ def redshift_nodes(lens_redshift: Floats) -> Floats:
 def regularisation(amplitudes: Floats, redshifts: Floats, length: float) -> tuple[Floats, Floats]:
     """B Eq. 25 and 26 for each pair of amplitudes: ln L is -ln D - pull^2 / 2. Returns D and the pull."""
     first, second = np.triu_indices(len(redshifts), 1)
-    width = -np.expm1(-0.5 * ((redshifts[first] - redshifts[second]) / length) ** 2) / (
-        2 * math.pi * length**0.5
-    )
+    separation = (redshifts[first] - redshifts[second]) / length
+    width = -np.expm1(-0.5 * separation**2) / (2 * math.pi * length**0.5)
     return width, (amplitudes[first] - amplitudes[second]) / width
 
 
@@ -59,55 +64,46 @@ class Lenses(NamedTuple):
 class Decomposition:
     """The posterior of one set of histograms. B Eq. 26 is averaged over the pairs, unless `summed`."""
 
-    def __init__(self, histograms: Histograms, lenses: Lenses, *, summed: bool = False) -> None:
+    def __init__(self, histograms: Histograms, lenses: Lenses, *, summed: bool) -> None:
         self.histograms, self.lenses = histograms, lenses
         self.nodes = redshift_nodes(lenses.redshift[histograms.lens])
         self._strength = 1.0 if summed else 1 / math.comb(len(self.nodes), 2)
-        self._prior_mean, self._prior_width = np.transpose(_PRIORS + [_AMPLITUDE_PRIOR] * len(self.nodes))
-        self._annuli = Lenses._make(column[histograms.lens] for column in lenses)
+        self._priors = _PRIORS | {f"amplitude_{n}": _AMPLITUDE_PRIOR for n in range(len(self.nodes))}
+        self._prior_mean, self._prior_width = np.transpose(list(self._priors.values()))
+        self._annuli = {name: column[histograms.lens] for name, column in lenses._asdict().items()}
         self._field = histograms.field[histograms.lens]
 
     def contamination(self, vector: Floats) -> Contamination:
-        low, high = _LENGTH_RANGE
-        return Contamination.model_construct(
-            redshifts=self.nodes.tolist(),
-            amplitudes=vector[_AMPLITUDES:].tolist(),
-            amplitude_offset=vector[_OFFSET],
-            correlation_length=low * (high / low) ** special.expit(vector[_LENGTH]),
-            log_concentration=vector[_CONCENTRATION],
-            richness_slope=vector[_SLOPE],
-        )
+        scalars: dict[str, Any] = dict(zip(list(_PRIORS)[_AMOUNT], vector[_AMOUNT], strict=False))
+        scalars["correlation_length"] = _correlation_length(vector)
+        amplitudes = vector[_AMPLITUDES].tolist()
+        return Contamination.model_construct(redshifts=self.nodes.tolist(), amplitudes=amplitudes, **scalars)
 
     def named(self, vector: Floats) -> dict[str, float]:
-        names = [*NAMES, *(f"amplitude_{n}" for n in range(len(self.nodes)))]
-        length = self.contamination(vector).correlation_length
-        return dict(zip(names, vector.tolist(), strict=True)) | {"correlation_length": float(length)}
+        named = dict(zip(self._priors, vector.tolist(), strict=True))
+        return named | {"correlation_length": float(_correlation_length(vector))}
 
     def fraction(self, vector: Floats) -> Floats:
         """f_cl in each annulus."""
-        return member_fraction(
-            self.contamination(vector), radius=self.histograms.radius, **self._annuli._asdict()
-        )
+        return member_fraction(self.contamination(vector), radius=self.histograms.radius, **self._annuli)
 
     def members(self, vector: Floats) -> Floats:
         """The share of each lens's members in each column of the histograms."""
-        mean, width = MemberRedshifts(*vector[:_CONCENTRATION]).at(self.lenses.redshift)
+        mean, width = MemberRedshifts(*vector[_SHAPE]).at(self.lenses.redshift)
         below = special.ndtr((self.histograms.edges - mean[:, None]) / width[:, None])
         return np.diff(below, prepend=0.0, append=1.0)
 
     def _penalties(self, vector: Floats) -> Floats:
         """The regularisation's sum of ln D, then the terms whose squares make up the rest of the prior."""
-        length = self.contamination(vector).correlation_length
-        width, pull = regularisation(vector[_AMPLITUDES:], self.nodes, length)
+        width, pull = regularisation(vector[_AMPLITUDES], self.nodes, _correlation_length(vector))
         standardised = (vector - self._prior_mean) / self._prior_width
         return np.r_[self._strength * np.log(width).sum(), self._strength**0.5 * pull, standardised]
 
     def cost(self, vector: Floats) -> tuple[float, Floats, Floats]:
         """Minus B Eq. 27, its gradient and its Gauss-Newton curvature."""
         counts, lens = self.histograms.counts, self.histograms.lens
-        shape, amount = slice(_CONCENTRATION), slice(_CONCENTRATION, None)
-        fraction, fraction_slopes = _with_slopes(self.fraction, vector, amount)
-        members, member_slopes = _with_slopes(self.members, vector, shape)
+        fraction, fraction_slopes = _with_slopes(self.fraction, vector, _AMOUNT)
+        members, member_slopes = _with_slopes(self.members, vector, _SHAPE)
         excess = members[lens] - self._field
         relative = np.maximum(1 + fraction[:, None] * excess / self._field, 1e-12)  # B Eq. 23, over P_field
         # The derivatives of ln P by f_cl, and by the members' parameters.
@@ -117,16 +113,15 @@ class Decomposition:
 
         penalties, penalty_slopes = _with_slopes(self._penalties, vector, slice(None))
         gradient = penalty_slopes @ np.r_[1.0, penalties[1:]]
-        gradient[amount] -= fraction_slopes @ weighted.sum(axis=1)
-        gradient[shape] -= np.tensordot(by_shape, counts)
+        gradient[_AMOUNT] -= fraction_slopes @ weighted.sum(axis=1)
+        gradient[_SHAPE] -= np.tensordot(by_shape, counts)
         curvature = penalty_slopes[:, 1:] @ penalty_slopes[:, 1:].T
-        curvature[amount, amount] += (
-            fraction_slopes * (weighted * by_fraction).sum(axis=1) @ fraction_slopes.T
-        )
-        curvature[shape, shape] += np.tensordot(by_shape * counts, by_shape, ((1, 2), (1, 2)))
+        information = (weighted * by_fraction).sum(axis=1)  # on f_cl, in each annulus
+        curvature[_AMOUNT, _AMOUNT] += fraction_slopes * information @ fraction_slopes.T
+        curvature[_SHAPE, _SHAPE] += np.tensordot(by_shape * counts, by_shape, ((1, 2), (1, 2)))
         mixed = np.einsum("paz,az->pa", by_shape, weighted) @ fraction_slopes.T
-        curvature[shape, amount] += mixed
-        curvature[amount, shape] += mixed.T
+        curvature[_SHAPE, _AMOUNT] += mixed
+        curvature[_AMOUNT, _SHAPE] += mixed.T
         value = penalties[0] + 0.5 * penalties[1:] @ penalties[1:] - np.sum(counts * np.log(relative))
         return float(value), gradient, curvature
 
@@ -174,7 +169,5 @@ def _draw(peak: Floats, precision: Floats, generator: np.random.Generator) -> Fl
 
 
 def _with_slopes(function: Callable[[Floats], Floats], vector: Floats, which: slice) -> tuple[Floats, Floats]:
-    value = function(vector)
-    return value, np.array(
-        [function(vector + step) - value for step in _STEP * np.identity(len(vector))[which]]
-    ) / _STEP
+    value, steps = function(vector), _STEP * np.identity(len(vector))[which]
+    return value, np.array([function(vector + step) - value for step in steps]) / _STEP

@@ -1,6 +1,5 @@
 """The model-free check of the member contamination (B Sec. IV.4, last part)."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -34,33 +33,30 @@ def member_excess(fit: DecompositionFit) -> list[Excess]:
     field, behind = histograms.field[lens], np.append(0, histograms.edges) >= redshift[:, None] + _BEHIND
     found, expected = (counts * behind).sum(axis=1), total * (field * behind).sum(axis=1)
     members = (total * fit.model.fraction(fit.peak))[:, None] * fit.model.members(fit.peak)[lens]
-    groups = np.array(
-        [
-            np.digitize(redshift, np.quantile(redshift, [1 / 3, 2 / 3])),
-            richness > np.median(richness),
-            np.digitize(histograms.radius, _RADIUS_EDGES),
-        ]
-    )
-    stacks = []
-    for group in product(range(3), range(2), range(3)):
-        rows = np.all(groups == np.array(group)[:, None], axis=0)
-        if (
-            min(expected[rows].sum(), found[rows].sum(), (total - found)[rows].sum()) < 10
-        ):  # too few to match the two distributions by
-            continue
+    third = np.digitize(redshift, np.quantile(redshift, [1 / 3, 2 / 3]))
+    groups = third, richness > np.median(richness), np.digitize(histograms.radius, _RADIUS_EDGES)
+    stack, stacks = np.ravel_multi_index(groups, (3, 2, 3)), []
+    for rows in stack == np.unique(stack)[:, None]:
+        if min(expected[rows].sum(), found[rows].sum(), (total - found)[rows].sum()) < 10:
+            continue  # too few to match the two distributions by
         weight, field_share = total[rows], found[rows].sum() / expected[rows].sum()
         chance = found[rows].sum() / weight.sum()
+        variance = np.sum(histograms.variance[rows] * (behind[rows] - chance) ** 2)
         stacks.append(
             Excess(
                 redshift=np.average(redshift[rows], weights=weight),
                 richness=np.average(richness[rows], weights=weight),
                 radius=np.average(histograms.radius[rows], weights=weight),
                 fraction=1 - field_share,
-                error=np.sqrt(np.sum(histograms.variance[rows] * (behind[rows] - chance) ** 2))
-                / expected[rows].sum(),
+                error=np.sqrt(variance) / expected[rows].sum(),
                 model_fraction=members[rows].sum() / weight.sum(),
                 histogram=(counts[rows].sum(axis=0) - field_share * weight @ field[rows]) / weight.sum(),
                 model_histogram=members[rows].sum(axis=0) / weight.sum(),
             )
         )
     return stacks
+
+
+def excess_table(stacks: list[Excess]) -> dict[str, list[float]]:
+    """A column for each field but the histograms."""
+    return {name: [getattr(x, name) for x in stacks] for name in Excess._fields if "histogram" not in name}

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.calibration.lenses import centres_of, fiducial_distance
 from spt_des_likelihood.calibration.pairs import Apertures, SourceIndex
 from spt_des_likelihood.calibration.source_catalogue import SourceCatalogue
+from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.source_bins import inverse_or_zero
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.sphere import Positions
@@ -27,15 +29,9 @@ class Histograms(NamedTuple):
 
 
 class PhotoZCounts:
-    def __init__(
-        self,
-        catalogue: SourceCatalogue,
-        apertures: Apertures,
-        avoided: Positions,
-        avoided_angle: Floats,
-        top: float,
-    ) -> None:
-        """Reads the catalogue. The field excludes a disc about each of `avoided`; `top` is the last edge."""
+    def __init__(self, catalogue: SourceCatalogue, apertures: Apertures, avoid: Clusters, top: float) -> None:
+        """The field excludes a disc about each of the clusters to `avoid`, lensed or not; `top` is the last edge."""
+        discs = _discs_to_avoid(avoid)
         self._lens = apertures.lens
         self._edges = np.arange(PHOTO_Z_STEP, top + PHOTO_Z_STEP, PHOTO_Z_STEP)
         bins, columns = len(catalogue.redshifts.bins), len(self._edges) + 1
@@ -44,7 +40,7 @@ class PhotoZCounts:
         self._field_response = np.zeros(bins)
         self.field_sources = np.zeros(bins, dtype=np.int64)
         for sources in catalogue.chunks(shapes=False):
-            index, source_bin, weight = SourceIndex(sources.positions), sources.bin[0], sources.weight[0]
+            index, source_bin, weight = SourceIndex(sources.positions), sources.bin, sources.weight
             column = np.clip(sources.photo_z // PHOTO_Z_STEP, 0, columns - 1).astype(np.int64)
             for pairs in apertures.pairs(index):
                 pairs = pairs.select(source_bin[pairs.source] >= 0)
@@ -53,7 +49,7 @@ class PhotoZCounts:
                 np.add.at(self._squares.reshape(-1), cell * columns + column[pairs.source], paired**2)
                 np.add.at(self._radii.reshape(-1), cell, paired * pairs.radius)
             far = source_bin >= 0
-            for _, near in index.near(avoided, avoided_angle):
+            for _, near in index.near(*discs):
                 far[near] = False
             np.add.at(self._field.reshape(-1), (source_bin * columns + column)[far], weight[far])
             self._field_response += np.bincount(source_bin[far], (weight * sources.response)[far], bins)
@@ -81,3 +77,11 @@ class PhotoZCounts:
             (squares * scale[self._lens, None] ** 2)[filled],
             field * inverse_or_zero(field.sum(axis=1, keepdims=True)),
         )
+
+
+def _discs_to_avoid(clusters: Clusters) -> tuple[Positions, Floats]:
+    """The centre of every cluster that has one, and FIELD_RADIUS there in radians."""
+    optical, sz = (np.array(centres_of(clusters, centre)) for centre in ("optical", "sz"))
+    centres = np.where(np.isfinite(optical).all(axis=0), optical, sz)
+    placed = np.isfinite(centres).all(axis=0)
+    return Positions(*centres[:, placed]), FIELD_RADIUS / fiducial_distance(clusters.redshift[placed])

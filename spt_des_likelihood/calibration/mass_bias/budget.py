@@ -8,7 +8,7 @@ from tqdm import tqdm
 from spt_des_likelihood.calibration.inputs import Location, read_input
 from spt_des_likelihood.calibration.mass_bias.figure import mass_bias_figure
 from spt_des_likelihood.calibration.mass_bias.halo_observables import SECTIONS, Relations
-from spt_des_likelihood.calibration.mass_bias.lensing_masses import LN_RATIOS
+from spt_des_likelihood.calibration.mass_bias.lensing_masses import LN_RATIOS, RelationFit
 from spt_des_likelihood.calibration.mass_bias.maps import MapFile
 from spt_des_likelihood.calibration.mass_bias.realisations import Experiment
 from spt_des_likelihood.calibration.mass_bias.systematics import EFFECTS, Uncertainties
@@ -59,28 +59,25 @@ def calibrate_mass_bias(
     experiment = Experiment(file, lensing, _bin_density(profiles), uncertain, _relations(values), generator)
 
     few = round(_BUDGET_SHARE * realisations)
-    with tqdm(
-        total=realisations + few * len(EFFECTS), desc="realisations", disable=None, leave=False
-    ) as progress:
+    runs = realisations + few * len(EFFECTS)
+    with tqdm(total=runs, desc="realisations", disable=None, leave=False) as progress:
         fits = experiment.run(EFFECTS, realisations, generator, progress)
-        budget = {
-            name: experiment.run([name], few, generator, progress)[:, 0, :-1].std(axis=0) for name in EFFECTS
-        }
-    table, total = _as_table(file.snapshots, fits), fits[:, 0, :-1].std(axis=0)
+        alone = {name: experiment.run([name], few, generator, progress) for name in EFFECTS}
+    budget = {name: each.ln_ratio[:, :-1].std(axis=0) for name, each in alone.items()}
+    table, total = _as_table(file.snapshots, fits), fits.ln_ratio[:, :-1].std(axis=0)
     budget["baryons"] = np.full(len(total), BARYON_ERROR["bias_1"])
     budget["total"] = np.hypot(total, budget["baryons"])
 
     labels = [f"z={redshift:g}" for redshift in table.redshifts]
+
+    def by_snapshot(name: str, errors: list[float]) -> dict[str, Estimate]:
+        values = getattr(table, name)
+        return {f"{name}({z})": Estimate(*pair) for z, *pair in zip(labels, values, errors, strict=True)}
+
     estimates = {
-        **{
-            f"ln_bias({z})": Estimate(b, float(e))
-            for z, b, e in zip(labels, table.ln_bias, total, strict=True)
-        },
+        **by_snapshot("ln_bias", total.tolist()),
         "mass_slope": Estimate(table.mass_slope, table.mass_slope_error),
-        **{
-            f"ln_variance({z})": Estimate(s, e)
-            for z, s, e in zip(labels, table.ln_variance, table.ln_variance_error, strict=True)
-        },
+        **by_snapshot("ln_variance", table.ln_variance_error),
         "variance_slope": Estimate(table.variance_slope, table.variance_slope_error),
     }
     notes = [
@@ -91,18 +88,14 @@ def calibrate_mass_bias(
         *uncertain.notes,
         *_warnings(file, table, experiment.fitted_share, start.dataset.clusters.redshift[profiles.cluster]),
     ]
-    central = {
-        "redshift": file.snapshots[file.snapshot],
-        "mass": file.mass,
-        "ln_ratio": experiment.central.mean,
-    }
+    by_map = {"redshift": file.redshift, "mass": file.mass, "ln_ratio": experiment.central.mean}
     return CalibrationStep(
         "mass_bias",
         start,
         estimates,
         notes,
         lambda: mass_bias_figure(table, budget, _published(declared, start.path), file.attributes.synthetic),
-        tables={"budget": {"redshift": file.snapshots, **budget}, "maps": central},
+        tables={"budget": {"redshift": file.snapshots, **budget}, "maps": by_map},
         parts=start.own_parts | {"mass_bias": rounded(table.model_dump())},
         heading=f"# {_SYNTHETIC}\n" * file.attributes.synthetic,
     )
@@ -133,14 +126,14 @@ def _bin_density(profiles: ShearProfiles) -> Floats:
     return np.divide(sums.sum(axis=0), reference, out=np.zeros(len(reference)), where=reference > 0)
 
 
-def _as_table(redshifts: Floats, fits: Floats) -> MassBias:
+def _as_table(redshifts: Floats, fits: RelationFit) -> MassBias:
     """B Eq. 38 keeps the first two principal components of the realisations' biases.
 
     They are stretched to carry all of the error at each redshift, which they would otherwise understate.
     """
-    (bias, variance), (bias_error, variance_error) = fits.mean(axis=0), fits.std(axis=0)
-    _, spread, axes = np.linalg.svd(fits[:, 0, :-1] - bias[:-1], full_matrices=False)
-    components = np.pad(spread[:, None] * axes, ((0, 1), (0, 0)))[:2] / np.sqrt(len(fits))
+    (bias, variance), (bias_error, variance_error) = np.mean(fits, axis=1), np.std(fits, axis=1)
+    _, spread, axes = np.linalg.svd(fits.ln_ratio[:, :-1] - bias[:-1], full_matrices=False)
+    components = np.pad(spread[:, None] * axes, ((0, 1), (0, 0)))[:2] / np.sqrt(len(fits.ln_ratio))
     components *= bias_error[:-1] * inverse_or_zero(np.hypot(*components))
     components *= np.where(components.sum(axis=1) > 0, [-1, 1], [1, -1])[:, None]  # the signs of B Table 4
     return MassBias(
@@ -165,9 +158,8 @@ def _warnings(file: MapFile, table: MassBias, fitted: Floats, lens_redshift: Flo
         notes.append(
             f"Left out, M_WL not within {low:.2f} to {high:.1f} times the mass: {shares} of each snapshot."
         )
-    if outside := np.mean(
-        (lens_redshift < file.snapshots[0] - 0.05) | (lens_redshift > file.snapshots[-1] + 0.05)
-    ):
+    first, last = file.snapshots[[0, -1]]
+    if outside := np.mean((lens_redshift < first - 0.05) | (lens_redshift > last + 0.05)):
         notes.append(
             f"WARNING: {outside:.0%} of the annuli are outside the snapshots' redshifts, "
             "and get the nearest's bias."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from spt_des_likelihood.calibration.panels import panels
+from spt_des_likelihood.calibration.step import panels
 from spt_des_likelihood.dataset.calibration import MassBias
 from spt_des_likelihood.model.lensing_mass import BARYON_ERROR
 from spt_des_likelihood.numerics.arrays import Floats
@@ -24,9 +24,8 @@ def mass_bias_figure(
     bias.set(xlabel="redshift", ylabel="ln bias")
 
     for name, error in budget.items():
-        errors.plot(
-            redshift, error, ".-", label=name.replace("_", " "), **({"color": "k"} if name == "total" else {})
-        )
+        colour = "k" if name == "total" else None
+        errors.plot(redshift, error, ".-", label=name.replace("_", " "), color=colour)
     total = np.hypot(np.hypot(published.bias_error_1, published.bias_error_2), BARYON_ERROR["bias_1"])
     errors.plot(published.redshifts, total, **_PUBLISHED)
     errors.set(xlabel="redshift", ylabel="error on ln bias")

@@ -70,12 +70,17 @@ class LensingMassMoments(NamedTuple):
         return cls(weight, mean, np.nansum(share * ((means - mean[:, None]) ** 2 + variances), axis=1))
 
 
-def fit_relation(moments: LensingMassMoments, snapshot: Integers, ln_mass: Floats, copies: Floats) -> Floats:
-    """The most likely B Eq. 36 and 37, for `ln_mass` = ln(M / M_0) and `copies` of each map.
+class RelationFit(NamedTuple):
+    """The last axis has the values at M_0 in each snapshot, and then the slope in ln(M / M_0)."""
 
-    The rows are the mean of ln(M_WL / M) and the logarithm of its variance. The columns are their
-    values at M_0 in each snapshot, then their slopes in `ln_mass`.
-    """
+    ln_ratio: Floats  #: the mean of ln(M_WL / M)
+    ln_variance: Floats  #: the logarithm of its variance
+
+
+def fit_relation(
+    moments: LensingMassMoments, snapshot: Integers, ln_mass: Floats, copies: Floats
+) -> RelationFit:
+    """x"""
     design = np.c_[np.identity(int(snapshot.max()) + 1)[snapshot], ln_mass]
     weight = moments.weight * copies
 
@@ -89,10 +94,9 @@ def fit_relation(moments: LensingMassMoments, snapshot: Integers, ln_mass: Float
         squares = (moments.mean - design @ mean) ** 2 + moments.variance + _LEAST_VARIANCE
         # Fisher scoring, in the logarithm of the level so that a poor start costs one step.
         level = np.log(np.bincount(snapshot, weight * squares / variance) / np.bincount(snapshot, weight))
-        step = np.append(level, 0) + regression(
-            squares / variance / np.exp(level[snapshot]) - 1, weight
-        ).clip(-1, 1)
+        residual = squares / variance / np.exp(level[snapshot]) - 1
+        step = np.append(level, 0) + regression(residual, weight).clip(-1, 1)
         ln_variance += step
         if np.abs(step).max() < 1e-4:
             break
-    return np.array([mean, ln_variance])
+    return RelationFit(mean, ln_variance)

@@ -48,9 +48,8 @@ class MapFile:
             columns = ["mass", "redshift", "pixel_size", *["halo"] * ("halo" in map(column_key, file))]
             _refuse_unread_units(path, file, columns)
             with blaming(f"{path}, 'surface_density'"):
-                self._to_our_unit = conversion_factor(
-                    unit_of(file.get("surface_density", file)), SURFACE_DENSITY
-                )
+                unit = unit_of(file.get("surface_density", file))
+                self._to_our_unit = conversion_factor(unit, SURFACE_DENSITY)
         if len(shape) != 3 or shape[1] != shape[2] or not 0 < shape[0] <= MAX_MAPS or shape[1] > MAX_PIXELS:
             raise InputError(
                 f"{path}: 'surface_density' must have shape (maps, n, n), with 1 to {MAX_MAPS} maps and "
@@ -58,18 +57,16 @@ class MapFile:
             )
         self.attributes = validated(_Attributes, given, path)
         self.background = background(FIDUCIAL._replace(omega_m=self.attributes.omega_m))
-        table = next(
-            read_chunks(path, columns, TableLayout.model_validate({"extension": "/"}), rows=MAX_MAPS + 1),
-            None,
-        )
+        layout = TableLayout.model_validate({"extension": "/"})
+        table = next(read_chunks(path, columns, layout, rows=MAX_MAPS + 1), None)
         if table is None or len(table) != shape[0]:
             raise InputError(f"{path}: {', '.join(columns)} need one entry for each of the {shape[0]} maps")
         self.mass = table.numbers("mass", unit=MASS, within=(1e13, 1e16))
         self.pixel_size = table.numbers("pixel_size", unit=LENGTH, above=0, within=(0, _MAX_PIXEL_SIZE))
         self._pixels = shape[1]
-        redshift = table.numbers("redshift", within=(0.01, MAX_CLUSTER_REDSHIFT)).round(4)
+        self.redshift = table.numbers("redshift", within=(0.01, MAX_CLUSTER_REDSHIFT)).round(4)
         #: The redshifts, and each map's place among them.
-        self.snapshots, self.snapshot = np.unique(redshift, return_inverse=True)
+        self.snapshots, self.snapshot = np.unique(self.redshift, return_inverse=True)
         labels = table.text("halo") if table.has("halo") else np.arange(len(table))
         #: Projections of one halo, in one snapshot, share a number.
         self.halo: Integers = np.unique(np.c_[self.snapshot, labels], axis=0, return_inverse=True)[1].ravel()
@@ -92,11 +89,8 @@ class MapFile:
         with h5py.File(self.path) as file:
             planes = file["surface_density"]
             for row in rows:
-                surface, pixel, where = (
-                    planes[row].astype(float) * self._to_our_unit,
-                    self.pixel_size[row],
-                    f"{self.path}, map {row}",
-                )
+                surface, pixel = planes[row].astype(float) * self._to_our_unit, self.pixel_size[row]
+                where = f"{self.path}, map {row}"
                 if steps[-1] * pixel < reach:
                     raise InputError(
                         f"{where}: it reaches {steps[-1] * pixel:.2f} Mpc/h from its centre, "
@@ -120,12 +114,10 @@ class MapFile:
 
     def _halo_radius(self) -> Floats:
         """In physical Mpc/h."""
-        definition, redshift = self.attributes.mass_definition, self.snapshots[self.snapshot]
-        omega_m = self.attributes.omega_m
-        density = omega_m * (1 + redshift) ** 3 + (1 - omega_m) * definition.endswith("c")
-        return np.cbrt(
-            3 * self.mass / (4 * np.pi * float(definition[:-1]) * density * CRITICAL_DENSITY_TODAY)
-        )
+        definition, omega_m = self.attributes.mass_definition, self.attributes.omega_m
+        density = omega_m * (1 + self.redshift) ** 3 + (1 - omega_m) * definition.endswith("c")
+        contrast = float(definition[:-1])
+        return np.cbrt(3 * self.mass / (4 * np.pi * contrast * density * CRITICAL_DENSITY_TODAY))
 
     def _check_scale(self, cylinder: float) -> None:
         """A lost factor of h or of 1 + z is within one halo's scatter, but not within that of many."""
@@ -141,12 +133,11 @@ def _refuse_unread_units(path: Path, file: Any, columns: list[str]) -> None:
     """Only a dataset's own 'unit' is read, so any other word on units would be lost."""
     for name in ("/", "surface_density", *columns):
         for key, value in getattr(file.get(name), "attrs", {}).items():
-            is_read = name != "/" and key.lower() in ("unit", "units", "bunit")
+            word = key.lower()
+            is_read = name != "/" and word in ("unit", "units", "bunit")
             text = str(value.decode() if isinstance(value, bytes) else value).lower()
-            is_comoving = (
-                text not in ("0", "false", "no") if "comoving" in key.lower() else text == "comoving"
-            )
-            if is_comoving or (re.search("(^|_)unit|units?$", key.lower()) and not is_read):
+            is_comoving = text not in ("0", "false", "no") if "comoving" in word else text == "comoving"
+            if is_comoving or (re.search("(^|_)unit|units?$", word) and not is_read):
                 raise InputError(
                     f"{path}: the attribute '{key}' of '{name}' is {value}, which is not applied; give "
                     "physical values, state each dataset's unit in its attribute 'unit', and remove that one"

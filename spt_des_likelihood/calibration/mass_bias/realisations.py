@@ -1,7 +1,7 @@
 """Measure and fit all the simulated halos, for one draw of the survey's systematics at a time."""
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -10,6 +10,7 @@ from spt_des_likelihood.calibration.mass_bias.halo_observables import Relations,
 from spt_des_likelihood.calibration.mass_bias.lensing_masses import (
     LensingMassMoments,
     MassFitter,
+    RelationFit,
     fit_relation,
 )
 from spt_des_likelihood.calibration.mass_bias.maps import MapFile
@@ -31,7 +32,8 @@ from spt_des_likelihood.numerics.arrays import Floats
 
 #: Each draw of the scaling relations needs the shear model tabulated anew, so realisations share a few.
 _RELATION_DRAWS = 10
-_CENTRED = Miscentering(rho=1, sigma_0=0, sigma_1=0)
+#: What a realisation picks from a list, each by a random integer.
+_PICKED = ("miscentering", "contamination", "sources", "scaling_relations")
 _NO_MEMBERS = Contamination(
     redshifts=[0],
     amplitudes=[0],
@@ -40,6 +42,7 @@ _NO_MEMBERS = Contamination(
     log_concentration=0,
     richness_slope=0,
 )
+_ABSENT = {"miscentering": Miscentering(rho=1, sigma_0=0, sigma_1=0), "contamination": _NO_MEMBERS}
 
 
 class _Truth(NamedTuple):
@@ -69,9 +72,8 @@ class _Snapshot(NamedTuple):
             miscentering_radius=core[:, None],
         )
         shear = self.profiles.shear(truth.sources) * (1 - members[:, None])
-        return LensingMassMoments.of(
-            *fitter(shear), offset_shares(truth.miscentering, clusters)[:, : shear.shape[1]]
-        )
+        shares = offset_shares(truth.miscentering, clusters)[:, : shear.shape[1]]
+        return LensingMassMoments.of(*fitter(shear), shares)
 
 
 class Experiment:
@@ -87,10 +89,8 @@ class Experiment:
         self._maps, self._uncertain, self._bins = maps, uncertain, len(bin_density)
         settings = uncertain.settings
         #: What the likelihood assumes. An effect that is switched off is absent from it and from the truth.
-        self._assumed = lensing.calibration.model_copy(
-            update=({} if settings.miscentering else {"miscentering": _CENTRED})
-            | ({} if settings.contamination else {"contamination": _NO_MEMBERS})
-        )
+        absent = {name: model for name, model in _ABSENT.items() if not getattr(settings, name)}
+        self._assumed = lensing.calibration.model_copy(update=absent)
         self._lensing = LensingSurvey(lensing.sources, self._assumed, lensing.inner_radius)
         versions = [relations, *(relations.perturbed(generator) for _ in range(_RELATION_DRAWS))]
         snapshots = [
@@ -98,56 +98,46 @@ class Experiment:
             for each in range(len(maps.snapshots))
         ]
         self._order = np.concatenate([each.rows for each in snapshots])
-        self._snapshots = []
+        self._snapshots, offsets = [], OFFSETS if settings.miscentering else OFFSETS[:1]
         with tqdm(total=len(maps.mass), desc="maps", unit="map", disable=None, leave=False) as progress:
             for profiles in snapshots:
-                profiles.measure(
-                    OFFSETS if settings.miscentering else OFFSETS[:1], generator, progress.update
-                )
-                observed = self._observe(profiles, versions, int(generator.integers(2**32)))
-                self._snapshots.append(_Snapshot(profiles, list(observed)))
+                profiles.measure(offsets, generator, progress.update)
+                self._snapshots.append(self._observe(profiles, versions, int(generator.integers(2**32))))
         #: With every systematic at its mean.
         self.central = self._moments(self._truth((), np.zeros((3, self._bins)), generator))
+        #: Of each snapshot's profiles, those that have a lensing mass.
+        self.fitted_share = np.bincount(maps.snapshot, self.central.weight) / np.bincount(maps.snapshot)
         if (fitted := self.fitted_share).min() < 0.5:
             raise InputError(
                 f"{maps.path}: at z = {maps.snapshots[fitted.argmin()]:g}, most lensing masses are far "
                 "from 'mass'; check the units of 'mass', 'pixel_size' and 'surface_density'"
             )
 
-    @property
-    def fitted_share(self) -> Floats:
-        """Of each snapshot's profiles, those that have a lensing mass."""
-        return np.bincount(self._maps.snapshot, self.central.weight) / np.bincount(self._maps.snapshot)
-
-    def _observe(
-        self, profiles: SnapshotProfiles, versions: list[Relations], seed: int
-    ) -> Iterator[_Observed]:
+    def _observe(self, profiles: SnapshotProfiles, versions: list[Relations], seed: int) -> _Snapshot:
         """One `seed` for all versions, so that each halo keeps its place in the scatter."""
         ln_mass, geometry = np.log(self._maps.mass[profiles.rows] / PIVOT_MASS), self._maps.background
         noise = np.zeros((len(profiles.radius),) * 2)
         if self._uncertain.settings.large_scale_structure:
             noise = profiles.structure_covariance()
+        observed = []
         for relations in versions:
-            clusters = observe_halos(
-                ln_mass, profiles.redshift, relations, geometry, np.random.default_rng(seed)
-            )
+            generator = np.random.default_rng(seed)
+            clusters = observe_halos(ln_mass, profiles.redshift, relations, geometry, generator)
             model = WideShearModel(self._lensing, clusters, profiles.layout())
-            yield _Observed(
-                clusters, model.core_radius, MassFitter(model, profiles.error, noise, ln_mass, geometry)
-            )
+            fitter = MassFitter(model, profiles.error, noise, ln_mass, geometry)
+            observed.append(_Observed(clusters, model.core_radius, fitter))
+        return _Snapshot(profiles, observed)
 
     def _truth(self, varied: Collection[str], deviates: Floats, generator: np.random.Generator) -> _Truth:
-        uncertain, picks = self._uncertain, generator.integers(2**31, size=4)
-        miscentering, contamination = self._assumed.miscentering, self._assumed.contamination
-        if "miscentering" in varied and uncertain.miscentering:
-            miscentering = uncertain.miscentering[picks[0] % len(uncertain.miscentering)]
-        if "contamination" in varied and uncertain.contamination:
-            contamination = uncertain.contamination[picks[1] % len(uncertain.contamination)]
-        sources = uncertain.sources(
-            deviates, picks[2], redshifts="source_redshifts" in varied, bias="shear_bias" in varied
-        )
-        relations = 1 + picks[3] % _RELATION_DRAWS if "scaling_relations" in varied else 0
-        return _Truth(sources, miscentering, contamination, relations)
+        picks = dict(zip(_PICKED, generator.integers(2**31, size=len(_PICKED)), strict=True))
+
+        def drawn(effect: str) -> Any:
+            samples = self._uncertain.samples[effect] if effect in varied else []
+            return samples[picks[effect] % len(samples)] if samples else getattr(self._assumed, effect)
+
+        sources = self._uncertain.sources(deviates, picks["sources"], varied)
+        relations = 1 + picks["scaling_relations"] % _RELATION_DRAWS if "scaling_relations" in varied else 0
+        return _Truth(sources, drawn("miscentering"), drawn("contamination"), relations)
 
     def _moments(self, truth: _Truth) -> LensingMassMoments:
         moments = np.empty((len(LensingMassMoments._fields), len(self._order)))
@@ -160,7 +150,7 @@ class Experiment:
 
     def run(
         self, varied: Collection[str], count: int, generator: np.random.Generator, progress: tqdm
-    ) -> Floats:
+    ) -> RelationFit:
         """The results of `fit_relation` for `count` realisations in which the effects `varied` are drawn."""
         ln_mass, results = np.log(self._maps.mass / RELATION_PIVOT_MASS), []
         for deviates in _balanced_normals(count, 3 * self._bins, generator):
@@ -170,7 +160,7 @@ class Experiment:
             copies = self._resampled(generator) if "halo_sample" in varied else np.ones(len(ln_mass))
             results.append(fit_relation(moments, self._maps.snapshot, ln_mass, copies))
             progress.update()
-        return np.array(results)
+        return RelationFit(*np.stack(results, axis=1))
 
 
 def _balanced_normals(count: int, size: int, generator: np.random.Generator) -> Floats:

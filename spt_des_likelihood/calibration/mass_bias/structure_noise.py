@@ -49,17 +49,14 @@ def convergence_power(sources: SourceRedshifts, response: Floats) -> Floats:
     kernel = density * (fiducial_efficiency(sources, _REDSHIFTS) @ response) / distance
     coarse = MULTIPOLES[::-30][::-1]
     wavenumber, redshift = np.broadcast_arrays(coarse[:, None] / distance, _REDSHIFTS)
-    power = _matter_power()(redshift, wavenumber) @ (
-        kernel**2 * HUBBLE_DISTANCE * np.exp(-ln_rate) * _REDSHIFT_STEP
-    )
+    weight = kernel**2 * HUBBLE_DISTANCE * np.exp(-ln_rate) * _REDSHIFT_STEP
+    power = _matter_power()(redshift, wavenumber) @ weight
     return np.exp(np.interp(np.log(MULTIPOLES), np.log(coarse), np.log(power)))
 
 
 def ring_covariance(edges: Floats, power: Floats) -> Floats:
     """Of the mean tangential shear in adjoining rings with these `edges`, in radians."""
     x = np.outer(edges, MULTIPOLES)
-    window = (
-        2 * np.diff(-x * special.j1(x) - 2 * special.j0(x), axis=0) / np.diff(x**2, axis=0)
-    )  # the mean of J_2
+    window = 2 * np.diff(-x * special.j1(x) - 2 * special.j0(x), axis=0) / np.diff(x**2, axis=0)
     step = math.log(MULTIPOLES[1] / MULTIPOLES[0])
     return window * (MULTIPOLES**2 * power * step / (2 * math.pi)) @ window.T

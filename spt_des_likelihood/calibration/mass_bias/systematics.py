@@ -1,7 +1,7 @@
 """What is uncertain about a lensing survey, and draws of what it may really be (B Sec. V.2.1)."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from spt_des_likelihood.calibration.inputs import RECORDS, StepInput
 from spt_des_likelihood.calibration.miscentering.offset_posterior import centre_model
-from spt_des_likelihood.calibration.miscentering.offsets import NAMES, PLACES
+from spt_des_likelihood.calibration.miscentering.offsets import NAMES_WITHOUT_XRAY
 from spt_des_likelihood.dataset.calibration import Contamination, Miscentering
 from spt_des_likelihood.dataset.documents import Schema, read_yaml, validated
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts, source_redshifts_from
@@ -52,9 +52,8 @@ class Systematics(Schema):
     def _is_complete(self) -> Self:
         if (self.redshift_error is None) == (self.realisations is None):
             raise ValueError("give either 'redshift_error' or 'realisations'")
-        if (self.shear_bias is None) != (self.shear_bias_error is None) or not (
-            self.shear_bias or self.realisations
-        ):
+        is_paired = (self.shear_bias is None) == (self.shear_bias_error is None)
+        if not (is_paired and (self.shear_bias or self.realisations)):
             raise ValueError("give both 'shear_bias' and 'shear_bias_error' for each bin, even if they are 0")
         return self
 
@@ -78,21 +77,16 @@ class Uncertainties:
         self._redshift = versions[0].redshift
         counts = np.array([each.counts for each in versions])
         self._shares = counts / counts.sum(axis=2, keepdims=True)
-        self._amplitudes = (
-            np.ones(counts.shape[:2]) if self.settings.shear_bias else self._own_amplitudes(counts)
-        )
+        self._amplitudes = self._own_amplitudes(counts)
 
-        self.notes: list[str] = []
         fitted = lensing.calibration
-        #: What the truth may be. A list is empty if the uncertainty is not known.
-        self.miscentering: list[Miscentering] = self._own_samples(
-            start,
-            "miscentering",
-            lambda table: miscentering_samples(table, fitted.miscentering, declared.center),
-        )
-        self.contamination: list[Contamination] = self._own_samples(
-            start, "contamination", lambda table: contamination_samples(table, fitted.contamination)
-        )
+        readers: dict[str, Callable[[Table], list[Any]]] = {
+            "miscentering": lambda table: miscentering_samples(table, fitted.miscentering, declared.center),
+            "contamination": lambda table: contamination_samples(table, fitted.contamination),
+        }
+        self.notes: list[str] = []
+        #: What the truth of those two may be. A list is empty if the uncertainty is not known.
+        self.samples = {step: self._own_samples(start, step, read) for step, read in readers.items()}
 
     def _by_bin(self, key: str) -> Floats:
         values = getattr(self.settings, key)
@@ -111,16 +105,16 @@ class Uncertainties:
                 table = each.whole()
                 table.source = f"{path} [{each.name}]"
                 versions.append(source_redshifts_from(table, layout).select(self._bins, table.source))
-        if len(versions) < 2 or any(
-            not np.array_equal(each.redshift, versions[0].redshift) for each in versions
-        ):
+        if len(versions) < 2 or not all(np.array_equal(x.redshift, versions[0].redshift) for x in versions):
             raise InputError(
                 f"{path}: give two or more extensions in the two-point layout, with the same Z_MID"
             )
         return versions
 
     def _own_amplitudes(self, counts: Floats) -> Floats:
-        """1 + m, which is either each n(z)'s integral or the sum of its rows."""
+        """1 + m, which is either each n(z)'s integral or the sum of its rows; 1 if the settings give m."""
+        if self.settings.shear_bias:
+            return np.ones(counts.shape[:2])
         for amplitudes in (counts.sum(axis=2), (counts / np.gradient(self._redshift)).sum(axis=2)):
             if np.all(np.abs(amplitudes - 1) < 0.2) and amplitudes.std(axis=0).max() > 1e-5:
                 return amplitudes
@@ -128,20 +122,21 @@ class Uncertainties:
             f"{self._path}: the realisations are not normalised to 1 + m; give 'shear_bias' and its error"
         )
 
-    def sources(self, deviates: Floats, version: int, *, redshifts: bool, bias: bool) -> TrueSources:
+    def sources(self, deviates: Floats, version: int, varied: Collection[str]) -> TrueSources:
         """A realisation in which the `redshifts` and the shear `bias` are either drawn or at their means.
 
         `deviates` are unit normals of shape (3, bins), and `version` picks one of the tabulated n(z).
         """
+        redshifts, bias = "source_redshifts" in varied, "shear_bias" in varied
+        shift, linear, (cubic, *_) = deviates
         version %= len(self._shares)
         share = self._shares[version] if redshifts else self._shares.mean(axis=0)
         amplitude = self._amplitudes[version] if bias else self._amplitudes.mean(axis=0)
-        amplitude = amplitude + self._bias + bias * self._bias_error * deviates[1]
+        amplitude = amplitude + self._bias + bias * self._bias_error * linear
         return TrueSources(
-            self._redshift + (redshifts * self._shift_error * deviates[0])[:, None],
+            self._redshift + (redshifts * self._shift_error * shift)[:, None],
             share * amplitude[:, None],
-            self.settings.nonlinear_shear_bias
-            + bias * self.settings.nonlinear_shear_bias_error * deviates[2, 0],
+            self.settings.nonlinear_shear_bias + bias * self.settings.nonlinear_shear_bias_error * cubic,
         )
 
     def _own_samples(self, start: StepInput, step: str, read: Callable[[Table], list[Any]]) -> list[Any]:
@@ -156,7 +151,7 @@ class Uncertainties:
 
 
 def miscentering_samples(table: Table, fitted: Miscentering, centre: str) -> list[Miscentering]:
-    points = np.transpose([table.numbers(name, within=(0, 10)) for name in NAMES[: PLACES[2, 0]]])
+    points = np.transpose([table.numbers(name, within=(0, 10)) for name in NAMES_WITHOUT_XRAY])
     typical = centre_model(points, centre, fitted.richness_exponent)
     found, stated = ([each.rho, each.sigma_0, each.sigma_1] for each in (typical, fitted))
     if not np.allclose(found, stated, rtol=1e-3):

@@ -6,27 +6,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spt_des_likelihood.calibration.miscentering.offset_posterior import GoodnessOfFit
-from spt_des_likelihood.calibration.panels import panels
+from spt_des_likelihood.calibration.step import panels
 from spt_des_likelihood.numerics.arrays import Floats
 
 
 def miscentering_figure(fit: GoodnessOfFit, samples: Mapping[str, Floats]) -> Figure:
     figure, (offsets, goodness, widths, shares) = panels(2, 2)
-    observed = fit.offsets[0]
+    observed, *mocks = fit.offsets
     edges = np.linspace(0, np.quantile(observed, 0.995) * 1.2, 26)
-    middles = (edges[1:] + edges[:-1]) / 2
-    low, middle, high = np.percentile(
-        [np.histogram(mock, edges)[0] for mock in fit.offsets[1:]], [16, 50, 84], axis=0
-    )
+    low, middle, high = np.percentile([np.histogram(mock, edges)[0] for mock in mocks], [16, 50, 84], axis=0)
     offsets.stairs(high, edges, baseline=low, fill=True, alpha=0.3, label="68% of mocks")
     offsets.stairs(middle, edges, baseline=None, color="C0")
-    offsets.plot(
-        middles,
-        np.histogram(observed, edges)[0],
-        "ko",
-        markersize=4,
-        label=f"data (p = {fit.shape_probability:.2g})",
-    )
+    counts, label = np.histogram(observed, edges)[0], f"data (p = {fit.shape_probability:.2g})"
+    offsets.plot((edges[1:] + edges[:-1]) / 2, counts, "ko", markersize=4, label=label)
     offsets.set_yscale("symlog", linthresh=2)
     offsets.set(title="SZ-optical offsets", xlabel="offset [Mpc/h]", ylabel="clusters", ylim=(-0.2, None))
     offsets.legend()

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from spt_des_likelihood.calibration.inputs import Location, read_input
 from spt_des_likelihood.calibration.lenses import (
+    CENTRE_COLUMNS,
     MAX_MASKED_FRACTION,
     Selection,
     centres_of,
@@ -20,7 +21,7 @@ from spt_des_likelihood.calibration.miscentering.offset_posterior import (
     goodness_of_fit,
     sample_posterior,
 )
-from spt_des_likelihood.calibration.miscentering.offsets import CENTRES, NAMES, OffsetModel, Offsets
+from spt_des_likelihood.calibration.miscentering.offsets import NAMES, OffsetModel, Offsets
 from spt_des_likelihood.calibration.step import CalibrationStep, Estimate, rounded
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.tables.files import read_table
@@ -53,7 +54,7 @@ def calibrate_miscentering(
     if pairwise and xray is None:
         raise InputError("the pairwise likelihood is for X-ray centres; give a table of them")
     start = read_input(dataset)
-    selection = Selection(start.dataset.clusters, start.path)
+    selection = Selection(start)
     selection.need_centre("sz", max_masked)
     selection.leave_out(selection.clusters.redshift >= max_redshift, f"beyond redshift {max_redshift:g}")
     selection.need("richness")
@@ -71,14 +72,13 @@ def calibrate_miscentering(
     posterior = sample_posterior(model, offsets, generator, pairwise=pairwise)
     samples = dict(zip(NAMES, posterior.points.T, strict=False))
     fit = goodness_of_fit(clusters, offsets.sz_optical, posterior.points, richness_exponent, generator)
-    models = {centre: centre_model(posterior.points, centre, richness_exponent) for centre in CENTRES[:2]}
+    models = {centre: centre_model(posterior.points, centre, richness_exponent) for centre in CENTRE_COLUMNS}
+    widths = ", ".join(f"{each.sigma_1:.3f} ({centre})" for centre, each in models.items())
     notes = [
         f"Fitted {len(clusters.name)} clusters, with {posterior.effective_size:.0f} independent samples.",
         f"Goodness of fit: of {len(fit.offsets) - 1} mocks, {fit.likelihood_probability:.1%} have a lower "
         f"likelihood and {fit.shape_probability:.1%} a worse shape.",
-        "For the shear model, sigma_1 is weighted by 1 - rho, which keeps the mean offset: "
-        + ", ".join(f"{each.sigma_1:.3f} ({centre})" for centre, each in models.items())
-        + ".",
+        f"For the shear model, sigma_1 is weighted by 1 - rho, which keeps the mean offset: {widths}.",
         *notes,
         *selection.notes(),
     ]
@@ -125,10 +125,8 @@ def _measure_offsets(clusters: Clusters, source: Path, xray: Location | None) ->
     sz, optical = centres_of(clusters, "sz"), centres_of(clusters, "optical")
     rows, centres, note = _match_xray(Path(xray), sz)
     distance = fiducial_distance(clusters.redshift[rows])
-    to_xray = np.array(
-        [angular_separation(*each.select(rows), *centres) * distance for each in (sz, optical)]
-    )
-    if len(copied := rows[to_xray.min(axis=0) < 1e-5]):
+    to_xray = [angular_separation(*each.select(rows), *centres) * distance for each in (sz, optical)]
+    if len(copied := rows[np.minimum(*to_xray) < 1e-5]):
         raise InputError(
             f"{xray}: the X-ray centre of {clusters.name[copied[0]]} copies another of its centres; remove it"
         )

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from spt_des_likelihood.calibration.miscentering.offsets import (
-    CENTRES,
     KAPPA,
     NAMES,
+    NAMES_WITHOUT_XRAY,
     PLACES,
     OffsetModel,
     Offsets,
@@ -24,22 +24,24 @@ from spt_des_likelihood.numerics.arrays import Floats, Real
 
 #: Uniform priors, in Mpc/h for the widths. In sigma_1's place is its excess over sigma_0.
 _LOW, _HIGH = np.zeros((2, len(NAMES)))
-_LOW[PLACES], _HIGH[PLACES], _HIGH[KAPPA] = (0.5, 1e-5, 0.0), (1.0, 0.2, 0.5), 3.0
+_MIXTURES = np.array(list(PLACES.values()))
+_LOW[_MIXTURES], _HIGH[_MIXTURES], _HIGH[KAPPA] = (0.5, 1e-5, 0.0), (1.0, 0.2, 0.5), 3.0
 #: Beyond this lies under 1e-8 of a prior.
 _WIDEST_LOGIT = 20.0
 _GOAL, _STARTS, _KEPT = Goal(effective_size=500, walkers=32), 32, 4000
 _MOCKS, _TRIED = 1000, 1000
 #: In Mpc/h. Centres that coincide to their printed digits would otherwise have no likelihood.
 _RESOLUTION = 1e-4
-#: Points are evaluated in blocks of about this many clusters, which stay in the processor's cache.
-_BLOCK = 12_000
+#: Points are evaluated in groups of about this many clusters' terms, which stay in the processor's cache.
+_TERMS_AT_ONCE = 12_000
 
 
 def _unfolded(logits: Floats) -> Floats:
     """Shape (points, parameters), in the order of `NAMES`."""
     size = logits.shape[1]
-    places, points = PLACES[PLACES[:, 0] < size], _LOW[:size] + (_HIGH - _LOW)[:size] * special.expit(logits)
-    points[:, places[:, 2]] += points[:, places[:, 1]]
+    points = _LOW[:size] + (_HIGH - _LOW)[:size] * special.expit(logits)
+    _, sigma_0, sigma_1 = _MIXTURES[_MIXTURES.max(axis=1) < size].T
+    points[:, sigma_1] += points[:, sigma_0]
     return points
 
 
@@ -50,8 +52,8 @@ class _OffsetPosterior(Target):
 
     def __init__(self, model: OffsetModel, offsets: Offsets, pairwise: bool) -> None:
         self._terms = partial(model.cluster_terms, offsets=offsets, pairwise=pairwise)
-        self._block = max(1, _BLOCK // len(offsets.sz_optical))
-        self.start = np.zeros(len(NAMES) if len(offsets.xray_rows) else PLACES[2, 0])
+        self._at_once = max(1, _TERMS_AT_ONCE // len(offsets.sz_optical))
+        self.start = np.zeros(len(NAMES if len(offsets.xray_rows) else NAMES_WITHOUT_XRAY))
         self.low, self.high = self.start - _WIDEST_LOGIT, self.start + _WIDEST_LOGIT
 
     def ln_prior(self, vector: Floats) -> Real:
@@ -65,12 +67,10 @@ class _OffsetPosterior(Target):
 
     def trials(self, vectors: Floats) -> Trials:
         points, ln_prior = _unfolded(vectors), self.ln_prior(vectors)
-        terms = np.vstack(
-            list(map(self._terms, np.split(points, range(self._block, len(points), self._block))))
-        )
-        return new_trials(
-            vectors, ln_prior + terms.sum(axis=1), ln_prior, np.zeros(len(points)), sketch(terms), points
-        )
+        groups = np.split(points, range(self._at_once, len(points), self._at_once))
+        terms = np.vstack([self._terms(each) for each in groups])
+        ln_posterior = ln_prior + terms.sum(axis=1)
+        return new_trials(vectors, ln_posterior, ln_prior, np.zeros(len(points)), sketch(terms), points)
 
 
 class OffsetSamples(NamedTuple):
@@ -80,7 +80,7 @@ class OffsetSamples(NamedTuple):
 
 
 def sample_posterior(
-    model: OffsetModel, offsets: Offsets, generator: np.random.Generator, *, pairwise: bool = False
+    model: OffsetModel, offsets: Offsets, generator: np.random.Generator, *, pairwise: bool
 ) -> OffsetSamples:
     """SZ-optical offsets alone cannot tell which centre is off, so half the samples are then mirrored."""
     posterior = _OffsetPosterior(model, offsets, pairwise)
@@ -89,9 +89,9 @@ def sample_posterior(
     samples = generator.permutation(np.concatenate(sampler.chain["row"]))
     samples = np.resize(samples, (_KEPT, samples.shape[1]))
     if not len(offsets.xray_rows):
-        images = samples[::2].copy()
-        images[:, PLACES[:2]] = images[:, PLACES[1::-1]]
-        samples[1::2] = images
+        sz, optical = PLACES["sz"], PLACES["optical"]
+        samples[1::2] = samples[::2]
+        samples[1::2, sz + optical] = samples[::2, optical + sz]
     return OffsetSamples(samples, float(sampler.mixing.effective_size.min()), sampler.has_converged)
 
 
@@ -101,7 +101,7 @@ def centre_model(samples: Floats, centre: str, richness_exponent: float) -> Misc
     Each width is weighted by its component's share. A plain mean would join one mode's large share
     to another's large width.
     """
-    rho, narrow, wide = samples[:, PLACES[CENTRES.index(centre)]].T
+    rho, narrow, wide = samples[:, PLACES[centre]].T
     return Miscentering(
         rho=rho.mean(),
         sigma_0=np.average(narrow, weights=rho),
@@ -133,7 +133,7 @@ def goodness_of_fit(
 ) -> GoodnessOfFit:
     model = OffsetModel(clusters, exponent)
     best = samples[[np.argmax(np.log(model.sz_optical_density(samples[:_TRIED], observed)).sum(axis=1))]]
-    sz, optical = (centre_model(best, centre, exponent) for centre in CENTRES[:2])
+    sz, optical = (centre_model(best, centre, exponent) for centre in ("sz", "optical"))
     drawn = draw_offsets(sz, clusters, generator, _MOCKS) - draw_offsets(optical, clusters, generator, _MOCKS)
     offsets = np.maximum(np.vstack([observed, np.abs(drawn)]), _RESOLUTION)
     ln_likelihood = np.log(2 * np.pi * offsets * model.sz_optical_density(best, offsets)).sum(axis=1)

@@ -11,15 +11,12 @@ from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.miscentering import richness_scaling, spt_position_error
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
-CENTRES = ("sz", "optical", "xray")
-#: A vector of parameters has these entries; the last three only if there are X-ray centres.
-NAMES = (
-    *("rho_sz", "sigma_sz_0", "sigma_sz_1", "kappa"),
-    *(name for c in CENTRES[1:] for name in (f"rho_{c}", f"sigma_{c}_0", f"sigma_{c}_1")),
-)
+#: For each centre, the names of rho, sigma_0 and sigma_1, and their places in a vector of parameters.
+_MIXTURES = {c: (f"rho_{c}", f"sigma_{c}_0", f"sigma_{c}_1") for c in ("sz", "optical", "xray")}
+NAMES_WITHOUT_XRAY = (*_MIXTURES["sz"], "kappa", *_MIXTURES["optical"])
+NAMES = (*NAMES_WITHOUT_XRAY, *_MIXTURES["xray"])
+PLACES = {centre: [NAMES.index(name) for name in names] for centre, names in _MIXTURES.items()}
 KAPPA = NAMES.index("kappa")
-#: For each centre, the places of rho, sigma_0 and sigma_1.
-PLACES = np.array([NAMES.index(f"rho_{centre}") for centre in CENTRES])[:, None] + np.arange(3)
 _TINY = 1e-300
 
 
@@ -54,7 +51,7 @@ def triangle_density(centres: list[list[Component]], opposite_sides: list[Floats
     for three in product(*centres):
         determinant = sum(a.variance * b.variance for a, b in combinations(three, 2))
         spread = sum(each.variance * side**2 for each, side in zip(three, opposite_sides, strict=True))
-        share = three[0].share * three[1].share * three[2].share
+        share = math.prod(each.share for each in three)
         total = total + share / (4 * math.pi**2 * determinant) * np.exp(-0.5 * spread / determinant)
     return total
 
@@ -67,10 +64,8 @@ class OffsetModel:
         self._scaling = richness_scaling(clusters.richness, richness_exponent) ** 2
         self._per_arcmin = fiducial_distance(clusters.redshift) * math.radians(1 / 60)
 
-    def components(
-        self, points: Floats, centre: str, rows: Integers | slice = slice(None)
-    ) -> list[Component]:
-        rho, narrow, wide = points[:, PLACES[CENTRES.index(centre)]].T[..., None]
+    def _mixture(self, points: Floats, centre: str, rows: Integers | slice = slice(None)) -> list[Component]:
+        rho, narrow, wide = points[:, PLACES[centre]].T[..., None]
         noise: Floats | float = 0.0
         if centre == "sz":
             xi, core = self._clusters.xi[rows], self._clusters.theta_core_arcmin[rows]
@@ -79,21 +74,20 @@ class OffsetModel:
         return [Component(rho, narrow**2 * scaling + noise), Component(1 - rho, wide**2 * scaling + noise)]
 
     def sz_optical_density(self, points: Floats, offset: Floats) -> Floats:
-        return pair_density(self.components(points, "sz"), self.components(points, "optical"), offset)
+        return pair_density(self._mixture(points, "sz"), self._mixture(points, "optical"), offset)
 
-    def cluster_terms(self, points: Floats, offsets: Offsets, *, pairwise: bool = False) -> Floats:
+    def cluster_terms(self, points: Floats, offsets: Offsets, *, pairwise: bool) -> Floats:
         """Each cluster's term in ln L (B Eq. 17), in the shape (points, clusters).
 
         With `pairwise`, a cluster's three offsets count as independent, as in B App. B.
         """
         density = self.sz_optical_density(points, offsets.sz_optical)
         if len(rows := offsets.xray_rows):
-            sz, optical, xray = (self.components(points, centre, rows) for centre in CENTRES)
+            sz, optical, xray = (self._mixture(points, centre, rows) for centre in PLACES)
             if pairwise:
-                both = pair_density(sz, xray, offsets.sz_xray) * pair_density(
-                    optical, xray, offsets.optical_xray
-                )
-                density[:, rows] = density[:, rows] * both + _TINY
+                sz_xray = pair_density(sz, xray, offsets.sz_xray)
+                optical_xray = pair_density(optical, xray, offsets.optical_xray)
+                density[:, rows] = density[:, rows] * (sz_xray * optical_xray) + _TINY
             else:
                 sides = [offsets.optical_xray, offsets.sz_xray, offsets.sz_optical[rows]]
                 density[:, rows] = triangle_density([sz, optical, xray], sides)

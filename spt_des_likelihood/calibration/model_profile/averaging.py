@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,8 @@ class Simulation(NamedTuple):
         """S Eq. 11: the radius over R200c, and the densities over R200c rho_crit."""
         ln_expansion_rate = 0.5 * math.log(self.omega_m * (1 + halo.redshift) ** 3 + 1 - self.omega_m)
         ln_r200c, unit = halo_units(math.log(halo.mass / PIVOT_MASS), ln_expansion_rate)
-        return halo._replace(
-            radius=halo.radius / math.exp(ln_r200c),
-            sigma=halo.sigma / unit,
-            delta_sigma=halo.delta_sigma / unit,
-        )
+        radius = halo.radius / math.exp(ln_r200c)
+        return halo._replace(radius=radius, sigma=halo.sigma / unit, delta_sigma=halo.delta_sigma / unit)
 
 
 def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
@@ -47,9 +45,8 @@ def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
     distance = np.sqrt(radius**2 + offset**2 - 2 * radius * offset * _COSINES)
     # S Eq. 12 gives Sigma. By Gauss's theorem, the mean inside the circle is an integral around it too.
     surface = _interpolated(distance, halo.radius, halo.sigma)
-    inside = _interpolated(distance, halo.radius, halo.sigma + halo.delta_sigma) * (
-        1 - offset * _COSINES / radius
-    )
+    outward = 1 - offset * _COSINES / radius
+    inside = _interpolated(distance, halo.radius, halo.sigma + halo.delta_sigma) * outward
     surface, inside = weights @ surface.mean(axis=2), weights @ inside.mean(axis=2)
     return halo._replace(sigma=surface, delta_sigma=inside - surface)
 
@@ -75,11 +72,10 @@ def _radii_between(low: float, high: float) -> Floats:
     return np.geomspace(low, high, math.ceil(_RADII_PER_DECADE * math.log10(high / low)) + 1)
 
 
-def on_radii(halos: Sequence[HaloProfile], radii: Floats) -> np.ma.MaskedArray:
-    """Sigma and Delta Sigma, shape (halos, 2, radii). They are masked beyond a halo's own radii."""
-    values = [[_interpolated(radii, h.radius, each) for each in (h.sigma, h.delta_sigma)] for h in halos]
-    beyond = [[(radii < each.radius[0]) | (radii > each.radius[-1])] * 2 for each in halos]
-    return np.ma.array(values, mask=beyond)
+def on_radii(halos: Sequence[HaloProfile], radii: Floats, name: str) -> np.ma.MaskedArray:
+    """The halos' "sigma" or "delta_sigma", shape (halos, radii), masked beyond each halo's own radii."""
+    values = [_interpolated(radii, each.radius, getattr(each, name)) for each in halos]
+    return np.ma.array(values, mask=[(radii < each.radius[0]) | (radii > each.radius[-1]) for each in halos])
 
 
 def model_profile(
@@ -99,14 +95,15 @@ def model_profile(
         )
     radii = _radii_between(low, high)
     redshifts = np.unique([halo.redshift for halos in groups for halo in halos])
-    total = np.zeros((len(redshifts), 2, len(radii)))
-    for halos in groups:
-        snapshots, snapshot = np.unique([halo.redshift for halo in halos], return_inverse=True)
-        values = on_radii(halos, radii)
-        means = np.array([values[snapshot == each].mean(axis=0) for each in range(len(snapshots))])
-        shares = [np.interp(redshifts, snapshots, each) for each in np.identity(len(snapshots))]
-        total += np.einsum("sz,swr->zwr", shares, means) / len(groups)
-    return [
-        ScaledProfile(float(redshift), radii, excess, surface)
-        for redshift, (surface, excess) in zip(redshifts, total, strict=True)
-    ]
+
+    def mean(name: str) -> Floats:
+        total = np.zeros((len(redshifts), len(radii)))
+        for halos in groups:
+            snapshots, snapshot = np.unique([halo.redshift for halo in halos], return_inverse=True)
+            values = on_radii(halos, radii, name)
+            means = np.array([values[snapshot == each].mean(axis=0) for each in range(len(snapshots))])
+            shares = [np.interp(redshifts, snapshots, each) for each in np.identity(len(snapshots))]
+            total += np.einsum("sz,sr->zr", shares, means) / len(groups)
+        return total
+
+    return list(map(ScaledProfile, redshifts.tolist(), repeat(radii), mean("delta_sigma"), mean("sigma")))

@@ -8,6 +8,13 @@ from spt_des_likelihood.calibration.model_profile.averaging import Simulation, c
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
+class Variation(NamedTuple):
+    """The standard deviation of the averages over their mean, at each radius."""
+
+    with_redshift: Floats
+    with_mass: Floats
+
+
 class Averages(NamedTuple):
     """Delta Sigma, physical (S Eq. 13) or rescaled (S Eq. 14). It is NaN where there is no halo."""
 
@@ -15,8 +22,7 @@ class Averages(NamedTuple):
     by_cell: Floats  #: (snapshots, mass bins, radii)
     by_redshift: Floats  #: (snapshots, radii)
     by_mass: Floats  #: (mass bins, radii)
-    #: The standard deviation over the mean, at each radius: among redshifts, then among masses.
-    variation: tuple[Floats, Floats]
+    variation: Variation
 
 
 class SelfSimilarity(NamedTuple):
@@ -31,16 +37,14 @@ class SelfSimilarity(NamedTuple):
         return {
             "profile": np.repeat(["physical", "rescaled"], [len(each.radius) for each in both]),
             "radius": np.concatenate([each.radius for each in both]),
-            "variation_with_redshift": np.concatenate([each.variation[0] for each in both]),
-            "variation_with_mass": np.concatenate([each.variation[1] for each in both]),
+            "variation_with_redshift": np.concatenate([each.variation.with_redshift for each in both]),
+            "variation_with_mass": np.concatenate([each.variation.with_mass for each in both]),
         }
 
     def summary(self) -> list[str]:
         """The variations averaged over radius, where there are enough halos to measure them."""
-        lines = []
-        for name, *pair in zip(
-            ("redshift", "mass"), self.physical.variation, self.rescaled.variation, strict=True
-        ):
+        lines, physical, rescaled = [], self.physical.variation, self.rescaled.variation
+        for name, *pair in zip(("redshift", "mass"), physical, rescaled, strict=True):
             before, after = (np.ma.masked_invalid(each).mean() for each in pair)
             if before and after:
                 change = f"{before:.1%}, and {after:.1%} rescaled; {before / after:.1f} times less"
@@ -59,17 +63,14 @@ def self_similarity(simulation: Simulation, mass_bins: int) -> SelfSimilarity:
     for is_rescaled in (False, True):
         halos = list(map(simulation.rescaled, simulation.halos)) if is_rescaled else simulation.halos
         radii = common_radii(halos)
-        excess = on_radii(halos, radii)[:, 1]
+        excess = on_radii(halos, radii, "delta_sigma")
         by_cell = _means(excess, snapshot * mass_bins + mass_bin, len(redshifts) * mass_bins)
         by_cell = by_cell.reshape(len(redshifts), mass_bins, -1)
         by_redshift, by_mass = _means(excess, snapshot, len(redshifts)), _means(excess, mass_bin, mass_bins)
         # S Sec. 3.1.3 fixes the other variable for physical profiles, and pools it for rescaled ones.
-        groups = (
-            (by_redshift[:, None], by_mass[:, None]) if is_rescaled else (by_cell, by_cell.swapaxes(0, 1))
-        )
-        found.append(
-            Averages(radii, by_cell, by_redshift, by_mass, (_variation(groups[0]), _variation(groups[1])))
-        )
+        pooled, fixed = (by_redshift[:, None], by_mass[:, None]), (by_cell, by_cell.swapaxes(0, 1))
+        variation = Variation(*map(_variation, pooled if is_rescaled else fixed))
+        found.append(Averages(radii, by_cell, by_redshift, by_mass, variation))
     return SelfSimilarity(redshifts, edges, *found)
 
 

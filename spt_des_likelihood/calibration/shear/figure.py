@@ -4,19 +4,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from spt_des_likelihood.calibration.panels import RADIUS_LABEL, panels
 from spt_des_likelihood.calibration.shear.null_tests import EfficiencyRatios, MeasuredStack
 from spt_des_likelihood.calibration.shear.sums import Profiles
+from spt_des_likelihood.calibration.step import panels
 
 
 def shear_figure(profiles: Profiles, stack: MeasuredStack, ratios: EfficiencyRatios) -> Figure:
     figure, (stacked, null, errors, efficiency) = panels(2, 2)
     stacked.errorbar(stack.radius, stack.g_t, stack.error, fmt="o", label="tangential")
-    stacked.errorbar(
-        stack.radius, stack.g_x, stack.error, fmt="x", label=f"cross (p = {stack.null_probability:.2g})"
-    )
+    label = f"cross (p = {stack.null_probability:.2g})"
+    stacked.errorbar(stack.radius, stack.g_x, stack.error, fmt="x", label=label)
     stacked.axhline(0, color="0.7", zorder=0)
-    stacked.set(title="Stacked shear", xlabel=RADIUS_LABEL, ylabel="g")
+    stacked.set(title="Stacked shear", xlabel="radius [Mpc/h]", ylabel="g")
     stacked.legend()
 
     pulls = np.linspace(-4.5, 4.5, 46)
@@ -29,19 +28,14 @@ def shear_figure(profiles: Profiles, stack: MeasuredStack, ratios: EfficiencyRat
     errors.axhline(1, color="k", linewidth=1)
     errors.set(title="Errors", xlabel="sources in the annulus", ylabel="bootstrap / shape noise", ylim=(0, 2))
 
-    for place, (ratio, median, turning) in enumerate(
-        zip(ratios.ratio, ratios.median, ratios.turning_redshift, strict=True)
-    ):
-        colour = f"C{place}"
-        efficiency.plot(
-            ratios.redshift, ratio, color=colour, label=f"bin {ratios.bins[place]} / {ratios.bins[place + 1]}"
-        )
+    for place, ratio in enumerate(ratios.ratio):
+        colour, median = f"C{place}", ratios.median[place]
+        label = f"bin {ratios.bins[place]} / {ratios.bins[place + 1]}"
+        efficiency.plot(ratios.redshift, ratio, color=colour, label=label)
         efficiency.plot(median, np.interp(median, ratios.redshift, ratio), "o", color=colour)
-        efficiency.axvline(turning, color=colour, linestyle=":")
-    efficiency.set(
-        title="Efficiency ratios", xlabel="lens redshift (dot: median source; dotted: turning point)"
-    )
-    efficiency.set_ylim(0, 1.3)
+        efficiency.axvline(ratios.turning_redshift[place], color=colour, linestyle=":")
+    label = "lens redshift (dot: median source; dotted: turning point)"
+    efficiency.set(title="Efficiency ratios", xlabel=label, ylim=(0, 1.3))
     if len(ratios.ratio):
         efficiency.legend()
     return figure

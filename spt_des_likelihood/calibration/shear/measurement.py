@@ -1,11 +1,12 @@
 """`calibrate shear`: each cluster's profile, from a source catalogue (B Sec. IV.1, IV.2 and App. A)."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from spt_des_likelihood.calibration.inputs import RECORDS, Location, StepInput, read_input
-from spt_des_likelihood.calibration.lenses import MAX_MASKED_FRACTION, Selection, centres_of
+from spt_des_likelihood.calibration.lenses import MAX_MASKED_FRACTION, Selection
 from spt_des_likelihood.calibration.pairs import Apertures, SourceIndex
 from spt_des_likelihood.calibration.shear.figure import shear_figure
 from spt_des_likelihood.calibration.shear.null_tests import EfficiencyRatios, MeasuredStack
@@ -42,7 +43,7 @@ def calibrate_shear(
     start, sources = read_input(dataset), SourceCatalogue(catalogue)
     lensing = _new_lensing(start, sources.redshifts, center, inner_radius)
     annuli, bins = AnnulusEdges(lensing.inner_radius), sources.redshifts.bins
-    selection = Selection(start.dataset.clusters, start.path)
+    selection = Selection(start)
     behind = sources.redshifts.usable(selection.clusters.redshift).any(axis=1)
     selection.leave_out(~behind, "beyond every source bin's median redshift")
     selection.need("richness")
@@ -50,14 +51,14 @@ def calibrate_shear(
     too_small = annuli.outer_radius(selection.clusters.redshift) <= annuli.inner_radius
     selection.leave_out(too_small, "outer radius inside the inner one")
     lenses = selection.clusters
-    apertures = Apertures(centres_of(lenses, lensing.center), lenses.redshift, annuli)
+    apertures = Apertures(lenses, lensing.center, annuli)
 
     sums = ShearSums(apertures, rescale_factors(sources.redshifts, lenses.redshift))
     for chunk in sources.chunks(shapes=True):
         for pairs in apertures.pairs(SourceIndex(chunk.positions)):
             sums.add(chunk, pairs)
-    sources.check_coverage(sums.covered())
-    selection.leave_out(~sums.covered(), "no sources")
+    sources.check_coverage(covered := sums.covered())
+    selection.leave_out(~covered, "no sources")
     _check_signs(sums, sources)
 
     described, response = sources.description, sums.mean_response()
@@ -67,31 +68,26 @@ def calibrate_shear(
     averaged = float(described.average_response)
     profiles = sums.profiles(1 - averaged, averaged * response + selection_response)
     _check_responses(profiles, response, sources)
-    measured_noise = float(
-        np.sqrt(np.average(profiles.error**2 * profiles.sources, weights=profiles.sources))
-    )
+    measured_noise = np.sqrt(np.average(profiles.error**2 * profiles.sources, weights=profiles.sources))
     if shape_noise is not None:
         profiles = profiles._replace(error=shape_noise / np.sqrt(profiles.sources))
 
     stack, ratios = MeasuredStack.of(profiles), EfficiencyRatios.of(sources.all_redshifts)
+    chi2 = (profiles.g_x / profiles.error) ** 2
     estimates = {
         **{f"response_{n}": Estimate(float(value)) for n, value in zip(bins, response, strict=True)},
         "selection_response": Estimate(selection_response),
-        "shape_noise": Estimate(measured_noise),
+        "shape_noise": Estimate(float(measured_noise)),
         "signal_to_noise": Estimate(stack.signal_to_noise),
         "cross_shear_probability": Estimate(stack.null_probability),
-        "cross_shear_chi2_per_annulus": Estimate(
-            float(np.mean((profiles.g_x / profiles.error) ** 2)), (2 / len(profiles.g_x)) ** 0.5
-        ),
+        "cross_shear_chi2_per_annulus": Estimate(float(chi2.mean()), (2 / len(chi2)) ** 0.5),
     }
     notes = [
         f"Measured {len(profiles.g_t)} annuli about the {lensing.center} centres of {len(selection.rows)} "
         f"clusters, from {profiles.sources.sum()} cluster-source pairs.",
         *sources.notes(),
         *selection.notes(),
-        *_warnings(
-            stack, ratios, bins, len(apertures.lens[sums.covered()[apertures.lens]]) - len(profiles.g_t)
-        ),
+        *_warnings(stack, ratios, bins, int(covered[apertures.lens].sum()) - len(profiles.g_t)),
     ]
 
     def by_bin(kind: str, rows: Floats) -> Columns:
@@ -109,21 +105,16 @@ def calibrate_shear(
         "sources": profiles.sources,
     }
     redshift_table = {"redshift": sources.redshifts.redshift, **by_bin("bin", sources.redshifts.counts)}
-    ratio_names = (f"bin_{a}_over_{b}" for a, b in zip(ratios.bins, ratios.bins[1:], strict=False))
+    ratio_table = {"redshift": ratios.redshift}
+    for (nearer, farther), ratio in zip(pairwise(ratios.bins), ratios.ratio, strict=True):
+        ratio_table[f"bin_{nearer}_over_{farther}"] = ratio
     return CalibrationStep(
         "shear",
         start,
         estimates,
         notes,
         lambda: shear_figure(profiles, stack, ratios),
-        tables={
-            "stack": stack._asdict(),
-            "efficiency_ratios": {
-                "redshift": ratios.redshift,
-                **dict(zip(ratio_names, ratios.ratio, strict=True)),
-            },
-            "left_out": selection.table(),
-        },
+        tables={"stack": stack._asdict(), "efficiency_ratios": ratio_table, "left_out": selection.table()},
         parts=_parts_that_hold(start, lensing),
         lensing=lensing.model_dump(exclude_none=True, exclude_unset=True),
         lensing_tables={_PROFILES_FILE: profile_table, _REDSHIFTS_FILE: redshift_table},
@@ -158,10 +149,8 @@ def _parts_that_hold(start: StepInput, lensing: DesLensingManifest) -> dict[str,
 def _check_signs(sums: ShearSums, sources: SourceCatalogue) -> None:
     significance = dict(zip(("e_1", "e_2"), sums.component_significance(), strict=True))
     if wrong := [name for name, value in significance.items() if value < WRONG_SIGN]:
-        remedy = (
-            f"'flip_{name}: {str(not getattr(sources.description, f'flip_{name}')).lower()}'"
-            for name in wrong
-        )
+        keys = [f"flip_{name}" for name in wrong]
+        remedy = (f"'{key}: {'false' if getattr(sources.description, key) else 'true'}'" for key in keys)
         raise InputError(
             f"{sources.path}: {' and '.join(wrong)} would align the sources radially, at "
             f"{-min(significance.values()):.0f} sigma, so the sign convention differs; "
@@ -171,10 +160,9 @@ def _check_signs(sums: ShearSums, sources: SourceCatalogue) -> None:
 
 def _check_responses(profiles: Profiles, response: Floats, sources: SourceCatalogue) -> None:
     column = ", ".join(sources.description.columns.response)
-    for number, mean, used in zip(
-        sources.redshifts.bins, response, profiles.rescale.any(axis=0), strict=True
-    ):
-        if used and mean != 0 and not MEAN_RESPONSE_RANGE[0] < mean < MEAN_RESPONSE_RANGE[1]:
+    (low, high), in_use = MEAN_RESPONSE_RANGE, profiles.rescale.any(axis=0)
+    for number, mean, used in zip(sources.redshifts.bins, response, in_use, strict=True):
+        if used and mean != 0 and not low < mean < high:
             raise InputError(
                 f"{sources.path}: the mean of '{column}' in bin {number} is {mean:.3g}; is it a response?"
             )
@@ -187,10 +175,8 @@ def _check_responses(profiles: Profiles, response: Floats, sources: SourceCatalo
         raise InputError(f"{sources.path}: the ellipticities have no scatter; check 'columns.e_1' and 'e_2'")
 
 
-def _warnings(
-    stack: MeasuredStack, ratios: EfficiencyRatios, bins: list[int], empty_annuli: int
-) -> list[str]:
-    notes = [f"Annuli of those clusters that have no sources: {empty_annuli}."] * bool(empty_annuli)
+def _warnings(stack: MeasuredStack, ratios: EfficiencyRatios, bins: list[int], empty: int) -> list[str]:
+    notes = [f"Annuli of those clusters that have no sources: {empty}."] * bool(empty)
     if stack.signal_to_noise < 3:
         notes.append(
             "WARNING: no tangential shear is detected; "
