@@ -20,6 +20,8 @@ _PUBLISHED_RADII = (0.5, 0.8)
 
 
 class StepInput(NamedTuple):
+    """A dataset, with the files that a step needs in order to write a changed copy of it."""
+
     path: Path  #: of the manifest
     manifest: Manifest
     own_parts: dict[str, Any]  #: those of the calibration that are not the published ones
@@ -39,13 +41,14 @@ class StepInput(NamedTuple):
         return "".join(takewhile(lambda line: line.startswith("#"), lines))
 
     def lensing(self) -> tuple[DesLensingManifest, LensingSurvey]:
+        """The wide lensing, as the manifest declares it and as it was read. It must exist."""
         if self.manifest.des_lensing is None or self.dataset.survey.des_lensing is None:
             raise InputError(f"{self.path}: there is no 'des_lensing'; run `calibrate shear` first")
         return self.manifest.des_lensing, self.dataset.survey.des_lensing
 
 
 def read_input(location: Location) -> StepInput:
-    """Like `read_dataset`, but the mass bias may be still to come."""
+    """Read a dataset's folder or manifest as `read_dataset` does, but the mass bias may be still to come."""
     path = Path(location).expanduser()
     path = path if path.is_file() else path / FILE_NAME
     manifest = validated(Manifest, read_yaml(path), path)

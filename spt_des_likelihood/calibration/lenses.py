@@ -16,11 +16,12 @@ CENTRE_COLUMNS = {"sz": ("ra_deg", "dec_deg"), "optical": ("optical_ra_deg", "op
 
 
 def centres_of(clusters: Clusters, center: str) -> Positions:
+    """Each cluster's "sz" or "optical" centre, which is NaN if it was not measured."""
     return Positions(*(np.radians(getattr(clusters, name)) for name in CENTRE_COLUMNS[center]))
 
 
 def fiducial_distance(redshift: Floats) -> Floats:
-    """D_A in Mpc/h, which turns radians into the papers' radii."""
+    """The fiducial cosmology's D_A in Mpc/h, which turns radians into the papers' radii."""
     return fiducial_radius(np.degrees(60.0), redshift)
 
 
@@ -47,10 +48,12 @@ class Selection:
             raise InputError(f"{self._source}: no cluster can be used. {' '.join(self.notes())}")
 
     def need(self, *columns: str) -> None:
+        """Leave out the clusters that lack a value in any of these columns."""
         for name in columns:
             self.leave_out(np.isnan(getattr(self.clusters, name)), f"no '{name}'")
 
     def need_centre(self, center: str, max_masked: float) -> None:
+        """Keep the SZ centres that have a core radius, or the optical ones that are masked little enough."""
         if not 0 <= max_masked <= 1:
             raise InputError(f"the largest masked fraction is {max_masked:g}; it must be from 0 to 1")
         self.need(*CENTRE_COLUMNS[center])

@@ -19,6 +19,8 @@ _PAIRS_AT_ONCE = 500_000
 
 
 class Pairs(NamedTuple):
+    """One row for each source in each lens's annuli."""
+
     lens: Integers
     source: Integers
     annulus: Integers  #: a place among all the lenses' annuli
@@ -58,6 +60,7 @@ class Apertures:
         self._first = np.searchsorted(self.lens, np.arange(len(redshift)))
 
     def pairs(self, index: SourceIndex) -> Iterator[Pairs]:
+        """Yield the pairs of a lens and a source in its annuli, a bounded number at a time."""
         for lens, source in index.near(self.centres, self._outer / self.distance):
             angle = angular_separation(*self.centres.select(lens), *index.positions.select(source))
             radius = angle * self.distance[lens]

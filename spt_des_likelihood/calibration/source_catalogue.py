@@ -37,6 +37,8 @@ _DEGREES = {"deg": 1.0, "rad": float(np.degrees(1)), "hour": 15.0}
 
 
 class ColumnMap(Schema):
+    """The catalogue's own name for each quantity."""
+
     ra: str = "ra"
     dec: str = "dec"
     e_1: str = "e_1"
@@ -50,6 +52,8 @@ class ColumnMap(Schema):
 
 
 class Description(Schema):
+    """The keys of a catalogue's YAML file, which docs/calibration.md explains."""
+
     file: OneOrMore[TableEntry]
     redshifts: RedshiftEntry
     redshift_extension: str | None = None
@@ -81,7 +85,7 @@ class Description(Schema):
 
 
 class SourceChunk(NamedTuple):
-    """Columns that were not asked for are empty."""
+    """Some of a catalogue's sources, one in each row. Columns that were not asked for are empty."""
 
     positions: Positions
     bin: Integers  #: a place among the bins in use, or -1
@@ -93,6 +97,8 @@ class SourceChunk(NamedTuple):
 
 
 class SourceCatalogue:
+    """Streams the sources that a YAML file describes, and keeps count of those that it skips."""
+
     def __init__(self, description: Location) -> None:
         self.path = Path(description).expanduser()
         if self.path.suffix.lower() in _ENDINGS_OF_TABLES:

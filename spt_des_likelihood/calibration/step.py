@@ -23,12 +23,16 @@ CALIBRATION_FILE = "des_calibration.yaml"
 
 
 class Estimate(NamedTuple):
+    """One result of a step, with its standard deviation if it has one."""
+
     value: float
     error: float | None = None
 
 
 @dataclass(frozen=True)
 class CalibrationStep:
+    """What a step found. `str` gives its `estimates` and `notes`, and `write` saves it with the dataset."""
+
     name: str
     start: StepInput
     estimates: dict[str, Estimate]
@@ -134,5 +138,6 @@ def rounded(values: Any) -> Any:
 
 
 def panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    """A figure for a step's diagnostics, and its axes in reading order."""
     figure = Figure(figsize=(4.6 * columns, 3.7 * rows), layout="constrained")
     return figure, figure.subplots(rows, columns).flat

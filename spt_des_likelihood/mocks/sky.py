@@ -51,6 +51,8 @@ _ARCMIN = math.radians(1 / 60)
 
 
 class SkyOptions(Schema):
+    """The options of `write_mock_sky`."""
+
     source_density: Annotated[float, Field(gt=0, le=100)] = SOURCES_PER_ARCMIN2  #: per arcmin^2, in each bin
     field_sources: Annotated[int, Field(ge=0)] | None = None  #: by default, as many as near clusters
     members_by_bin: bool = False  #: follow the survey's `contamination_by_bin`
@@ -150,7 +152,7 @@ class Sky:
         return galaxies.observe(where, source_bin, photo_z, shear)
 
     def _member_galaxies(self, lens: int, galaxies: Galaxies) -> dict[str, Any]:
-        """In each bin, B Eq. 20 times the density of the field. They carry no shear."""
+        """In each bin, the field's density times A = f_cl / (1 - f_cl) (B Eq. 20). They carry no shear."""
         clusters, edges = self._mock.dataset.clusters, np.linspace(0, self._disc[lens], 201)
         mean, width = MEMBER_REDSHIFTS.at(clusters.redshift[[lens]])
         annuli = {

@@ -24,9 +24,14 @@ _MEAN_MASKED_FRACTION = 0.075  # so that one cluster in 85 is over the cut, as i
 
 
 def write_mock_sky(mock: Mock, destination: str | PathLike[str], **options: object) -> int:
-    """Put a mock's clusters on the sky, in a new folder, and return the number of sources.
+    """Put a mock's clusters on the sky with their sources, and return the number of sources.
 
-    `options` are those of `SkyOptions`. The seed and the shape noise are the mock's.
+    mock: from `draw_mock`. Its seed and its shape noise are used here too.
+    destination: a new folder, for the dataset `clusters` and the files that the calibration steps read.
+    source_density: per arcmin^2 in each bin; by default 1.5.
+    field_sources: how many to scatter over the sky, of which those near a lens are dropped; by default,
+        as many as are about the lenses.
+    members_by_bin: give each source bin the survey's contamination for that bin.
     """
     survey, record = mock.dataset.survey, mock.dataset.survey.manifest.mock
     assert record is not None

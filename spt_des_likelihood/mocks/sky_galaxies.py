@@ -22,6 +22,8 @@ _PHOTO_Z_SCATTER = 0.08  # times 1 + z
 
 
 class Galaxies:
+    """Draws galaxies from a survey's n(z), and measures them with `noise_scale` times its shape noise."""
+
     def __init__(self, sources: SourceRedshifts, noise_scale: float, generator: np.random.Generator) -> None:
         self._sources, self._generator = sources, generator
         self._noise = noise_scale * SHAPE_NOISE * MEAN_RESPONSE
@@ -40,7 +42,10 @@ class Galaxies:
     def observe(
         self, where: Positions, source_bin: Integers, photo_z: Floats, shear: Complexes | float = 0.0
     ) -> dict[str, Any]:
-        """x"""
+        """The catalogue's columns: e = R shear + noise of variance 1 / weight, and each image's selection.
+
+        `shear` has x to the west and y to the north.
+        """
         generator, count = self._generator, len(photo_z)
         weight = generator.lognormal(-0.5 * _WEIGHT_SCATTER**2, _WEIGHT_SCATTER, count) / self._noise**2
         response = generator.normal(MEAN_RESPONSE, _RESPONSE_SCATTER, count)

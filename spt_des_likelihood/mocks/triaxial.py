@@ -41,6 +41,8 @@ class HaloShapes(Schema):
 
 
 class Snapshots(Schema):
+    """The redshifts and masses of the synthetic halos."""
+
     redshifts: list[Redshift] = Field([0.252, 0.470, 0.783, 0.963], min_length=1, max_length=20)  #: B Table 4
     halos: Annotated[int, Field(ge=10, le=5000)] = 200  #: in each
     mass_range: tuple[Mass, Mass] = (1.56e14, 1.5e15)  #: evenly filled in ln M200c
@@ -59,7 +61,10 @@ def draw_mass_map(
     population: HaloShapes,
     generator: np.random.Generator,
 ) -> Floats:
-    """The surface density, in h Msun / Mpc^2, of a halo with this M200c in a sphere, seen from any side."""
+    """The surface density, in h Msun / Mpc^2, of a triaxial NFW halo seen from a random side.
+
+    `mass` is M200c in a sphere, in Msun/h, and `pixel_size` is in Mpc/h. The shape is (PIXELS, PIXELS).
+    """
     concentration = population.concentration * generator.lognormal(0, population.concentration_scatter)
     ln_minor = math.log(population.axis_ratio) * generator.lognormal(0, 0.25)
     ln_axes = ln_minor * np.array([0, generator.uniform(0.3, 0.9), 1])
@@ -84,7 +89,15 @@ def draw_mass_map(
 
 
 def write_synthetic_halos(destination: str | PathLike[str], seed: int, **options: object) -> None:
-    """Write a new HDF5 file of maps. `options` are the keys of `HaloShapes` and `Snapshots`."""
+    """Write mass maps of triaxial NFW halos to a new HDF5 file, `destination`, for `calibrate_mass_bias`.
+
+    seed: the same one gives the same maps.
+    redshifts: of the snapshots; by default, those of B Table 4.
+    halos: in each snapshot; by default 200.
+    mass_range: the lowest and highest M200c, in Msun/h; by default (1.56e14, 1.5e15).
+    concentration, concentration_scatter: the median, 3.5, and the scatter in its logarithm, 0.3.
+    axis_ratio: the median of the minor axis over the major, 0.6; 1 gives spheres.
+    """
     import h5py
 
     shape_options = {name: options.pop(name) for name in HaloShapes.model_fields if name in options}

@@ -42,13 +42,16 @@ def _correlation_length(vector: Floats) -> float:
 
 
 def redshift_nodes(lens_redshift: Floats) -> Floats:
-    """B Eq. 21, cut or extended to span the lenses."""
+    """z_i = 0.2 + 0.08 i, at which the amplitudes A_i sit (B Eq. 21), for the i that span the lenses."""
     low, high = (np.array([lens_redshift.min(), lens_redshift.max()]) - _FIRST_NODE) / _NODE_STEP
     return _FIRST_NODE + _NODE_STEP * np.arange(math.floor(low), math.floor(high) + 2)
 
 
 def regularisation(amplitudes: Floats, redshifts: Floats, length: float) -> tuple[Floats, Floats]:
-    """B Eq. 25 and 26 for each pair of amplitudes: ln L is -ln D - pull^2 / 2. Returns D and the pull."""
+    """D and the pull (A_i - A_j) / D of each pair of amplitudes, whose ln L is -ln D - pull^2 / 2.
+
+    D = (1 - exp(-(z_i - z_j)^2 / (2 length^2))) / (2 pi sqrt(length)). B Eq. 25 and 26.
+    """
     first, second = np.triu_indices(len(redshifts), 1)
     separation = (redshifts[first] - redshifts[second]) / length
     width = -np.expm1(-0.5 * separation**2) / (2 * math.pi * length**0.5)
@@ -56,13 +59,18 @@ def regularisation(amplitudes: Floats, redshifts: Floats, length: float) -> tupl
 
 
 class Lenses(NamedTuple):
+    """What f_cl needs of each lens. The radius is its mean offset from the true centre, in Mpc/h."""
+
     redshift: Floats
     richness: Floats
     miscentering_radius: Floats
 
 
 class Decomposition:
-    """The posterior of one set of histograms. B Eq. 26 is averaged over the pairs, unless `summed`."""
+    """The posterior of one set of histograms, with P(z) = f_cl P_members + (1 - f_cl) P_field (B Eq. 23).
+
+    The `regularisation` is averaged over the pairs of amplitudes, unless `summed`.
+    """
 
     def __init__(self, histograms: Histograms, lenses: Lenses, *, summed: bool) -> None:
         self.histograms, self.lenses = histograms, lenses
@@ -74,6 +82,7 @@ class Decomposition:
         self._field = histograms.field[histograms.lens]
 
     def contamination(self, vector: Floats) -> Contamination:
+        """The model of f_cl that a vector of parameters stands for."""
         scalars: dict[str, Any] = dict(zip(list(_PRIORS)[_AMOUNT], vector[_AMOUNT], strict=False))
         scalars["correlation_length"] = _correlation_length(vector)
         amplitudes = vector[_AMPLITUDES].tolist()
@@ -84,11 +93,11 @@ class Decomposition:
         return named | {"correlation_length": float(_correlation_length(vector))}
 
     def fraction(self, vector: Floats) -> Floats:
-        """f_cl in each annulus."""
+        """The members' share of the sources, f_cl = A / (1 + A), in each annulus (B Eq. 22)."""
         return member_fraction(self.contamination(vector), radius=self.histograms.radius, **self._annuli)
 
     def members(self, vector: Floats) -> Floats:
-        """The share of each lens's members in each column of the histograms."""
+        """P_members, a Gaussian in photo-z, integrated over each column; shape (lenses, columns)."""
         mean, width = MemberRedshifts(*vector[_SHAPE]).at(self.lenses.redshift)
         below = special.ndtr((self.histograms.edges - mean[:, None]) / width[:, None])
         return np.diff(below, prepend=0.0, append=1.0)
@@ -100,7 +109,10 @@ class Decomposition:
         return np.r_[self._strength * np.log(width).sum(), self._strength**0.5 * pull, standardised]
 
     def cost(self, vector: Floats) -> tuple[float, Floats, Floats]:
-        """Minus B Eq. 27, its gradient and its Gauss-Newton curvature."""
+        """-ln posterior, its gradient and its Gauss-Newton curvature.
+
+        ln posterior = sum(counts ln(P / P_field)) + the regularisation (B Eq. 24 and 27) + ln prior.
+        """
         counts, lens = self.histograms.counts, self.histograms.lens
         fraction, fraction_slopes = _with_slopes(self.fraction, vector, _AMOUNT)
         members, member_slopes = _with_slopes(self.members, vector, _SHAPE)
@@ -126,6 +138,7 @@ class Decomposition:
         return float(value), gradient, curvature
 
     def fit(self, generator: np.random.Generator, on_step: Callable[[], object]) -> "DecompositionFit":
+        """Find the peak by a trust-region Newton search, and draw samples about it."""
         cost = lru_cache(maxsize=2)(lambda key: self.cost(np.array(key)))
         start = self._prior_mean.copy()
         start[_LENGTH] = -0.5
@@ -147,13 +160,15 @@ class Decomposition:
 
 
 class DecompositionFit(NamedTuple):
+    """The Gaussian about a posterior's peak. `samples` has a vector of parameters in each row."""
+
     model: Decomposition
     peak: Floats
     precision: Floats
     samples: Floats
 
     def errors(self) -> dict[str, float]:
-        """Laplace's, by the names of `Decomposition.named`."""
+        """Half of each named parameter's change from peak - sigma to peak + sigma, with Laplace's sigma."""
         spread = np.sqrt(np.diag(np.linalg.inv(self.precision)))
         above, below = self.model.named(self.peak + spread), self.model.named(self.peak - spread)
         return {name: (above[name] - below[name]) / 2 for name in above}

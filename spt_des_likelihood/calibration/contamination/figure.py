@@ -14,7 +14,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 
 
 def contamination_figure(fits: Mapping[str, DecompositionFit], stacks: list[Excess], edges: Floats) -> Figure:
-    """`fits` are by the label of their curve, and `edges` are those of the stacks' histograms."""
+    """Draw f_cl(z) of the `fits`, by their labels, and the `stacks`, whose histograms have these `edges`."""
     figure, (evolution, check, members) = panels(1, 3)
     for label, fit in fits.items():
         lenses = fit.model.lenses.redshift[fit.model.histograms.lens]

@@ -1,4 +1,4 @@
-"""`calibrate contamination`: B Table 3, and the same for each source bin (S Sec. 4.4.2)."""
+"""Fit the member contamination of B Table 3, and the same for each source bin (S Sec. 4.4.2)."""
 
 import numpy as np
 from scipy import stats
@@ -37,7 +37,14 @@ def calibrate_contamination(
     summed_regularisation: bool = False,
     seed: int = 0,
 ) -> CalibrationStep:
-    """Fit the contamination of the clusters that have shear profiles; with `by_bin`, in each bin too."""
+    """Fit the members' share of the sources, f_cl(radius, z, richness), to the photo-z (B Eq. 19 to 27).
+
+    dataset: a folder or manifest. Its clusters that have shear profiles are fitted.
+    catalogue: the YAML file that describes the sources, which must include blank sky.
+    by_bin: fit each source bin too. Source-level data always get this.
+    summed_regularisation: sum B Eq. 26 over the pairs of amplitudes, in place of its mean.
+    seed: of the posterior samples.
+    """
     start, sources = read_input(dataset), SourceCatalogue(catalogue)
     declared, lensing = start.lensing()
     if sources.redshifts.bins != sorted(lensing.sources.bins):

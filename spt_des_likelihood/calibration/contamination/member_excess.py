@@ -26,7 +26,10 @@ class Excess(NamedTuple):
 
 
 def member_excess(fit: DecompositionFit) -> list[Excess]:
-    """For thirds of the sample in redshift, halves in richness, and three ranges of radius."""
+    """f_cl = 1 - (sources far behind the lens) / (those that the field's P(z) would put there).
+
+    The stacks are thirds of the annuli in redshift, halves in richness, and three ranges of radius.
+    """
     histograms, lenses = fit.model.histograms, fit.model.lenses
     lens, counts = histograms.lens, histograms.counts
     redshift, richness, total = lenses.redshift[lens], lenses.richness[lens], counts.sum(axis=1)

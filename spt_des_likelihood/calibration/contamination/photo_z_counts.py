@@ -29,8 +29,10 @@ class Histograms(NamedTuple):
 
 
 class PhotoZCounts:
+    """One pass through a catalogue: its weights summed by annulus or field, source bin and photo-z."""
+
     def __init__(self, catalogue: SourceCatalogue, apertures: Apertures, avoid: Clusters, top: float) -> None:
-        """The field excludes a disc about each of the clusters to `avoid`, lensed or not; `top` is the last edge."""
+        """The field has no source near a cluster to `avoid`. `top` is the last edge in photo-z."""
         discs = _discs_to_avoid(avoid)
         self._lens = apertures.lens
         self._edges = np.arange(PHOTO_Z_STEP, top + PHOTO_Z_STEP, PHOTO_Z_STEP)

@@ -1,4 +1,4 @@
-"""`calibrate mass-bias`: B Table 4 and the error budget of Fig. 10, from mass maps of simulated halos."""
+"""Turn realisations of the systematics into B Table 4 and the error budget of B Fig. 10."""
 
 from pathlib import Path
 
@@ -40,7 +40,15 @@ def calibrate_mass_bias(
     realisations: int = 400,
     seed: int = 0,
 ) -> CalibrationStep:
-    """`values` has the halos' richness and SZ relations; by default, those of the mocks."""
+    """Fit the mean and scatter of ln M_WL, given mass and redshift, to simulated halos (B Eq. 36 to 38).
+
+    dataset: a folder or manifest with shear profiles, whose sources and shear model are used.
+    maps: an HDF5 file of the halos' surface densities; see docs/calibration.md.
+    systematics: a YAML file of the errors on the n(z) and the shear.
+    values: the halos' richness and SZ relations, as `read_values` gives; by default, those of the mocks.
+    realisations: how many times to draw all the systematics.
+    seed: of every draw.
+    """
     if not MIN_REALISATIONS <= realisations <= MAX_REALISATIONS:
         raise InputError(
             f"there are {realisations} realisations; ask for {MIN_REALISATIONS} to {MAX_REALISATIONS}"

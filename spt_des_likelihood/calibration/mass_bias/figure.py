@@ -16,6 +16,7 @@ _PUBLISHED = {"color": "0.4", "linestyle": "--", "label": "published, DES Y3"}
 def mass_bias_figure(
     table: MassBias, budget: Mapping[str, Floats], published: MassBias, synthetic: bool
 ) -> Figure:
+    """Three panels against redshift, each with the `published` curve: the bias, its errors, the scatter."""
     figure, (bias, errors, scatter) = panels(1, 3)
     figure.suptitle("At 2e14 Msun/h, from " + ("SYNTHETIC halos" if synthetic else "simulated halos"))
     redshift = table.redshifts

@@ -62,7 +62,7 @@ class LensingMassMoments(NamedTuple):
 
     @classmethod
     def of(cls, means: Floats, variances: Floats, share: Floats) -> "LensingMassMoments":
-        """All three have shape (maps, offsets)."""
+        """Mix the offsets' means and variances by their `share`. All three have shape (maps, offsets)."""
         share = share * np.isfinite(means)
         weight = share.sum(axis=1)
         share /= np.maximum(weight, 1e-300)[:, None]
@@ -80,7 +80,11 @@ class RelationFit(NamedTuple):
 def fit_relation(
     moments: LensingMassMoments, snapshot: Integers, ln_mass: Floats, copies: Floats
 ) -> RelationFit:
-    """x"""
+    """The most likely normal distribution of ln(M_WL / M), if each map counts `copies` times.
+
+    With x = `ln_mass` = ln(M / M_0), its mean is b(z) + (b_M - 1) x and its ln variance is s(z) + s_M x
+    (B Eq. 36 and 37). `snapshot` is each map's place among the redshifts.
+    """
     design = np.c_[np.identity(int(snapshot.max()) + 1)[snapshot], ln_mass]
     weight = moments.weight * copies
 

@@ -37,6 +37,8 @@ class _Attributes(Schema):
 
 
 class MapFile:
+    """An HDF5 file of maps. Their masses, redshifts and scales are checked here, and each map as read."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         if not path.is_file() or not h5py.is_hdf5(path):

@@ -77,6 +77,8 @@ class _Snapshot(NamedTuple):
 
 
 class Experiment:
+    """Measures every map once, and then fits the lensing masses for any draw of the systematics."""
+
     def __init__(
         self,
         maps: MapFile,
@@ -151,7 +153,7 @@ class Experiment:
     def run(
         self, varied: Collection[str], count: int, generator: np.random.Generator, progress: tqdm
     ) -> RelationFit:
-        """The results of `fit_relation` for `count` realisations in which the effects `varied` are drawn."""
+        """`fit_relation`, with a row for each of `count` realisations that draw the effects `varied`."""
         ln_mass, results = np.log(self._maps.mass / RELATION_PIVOT_MASS), []
         for deviates in _balanced_normals(count, 3 * self._bins, generator):
             moments = self.central

@@ -43,7 +43,10 @@ def _matter_power() -> Callable[[Floats, Floats], Floats]:
 
 
 def convergence_power(sources: SourceRedshifts, response: Floats) -> Floats:
-    """Limber's, at `MULTIPOLES`, for the sum of the source bins, each times its `response`."""
+    """Limber's C_l = integral of W^2 P(l / chi, z) dchi, at `MULTIPOLES`, with chi the comoving distance.
+
+    W = rho_m,0 (1 + z)^2 sum(response <1 / Sigma_crit>) / chi, where the sum is over the source bins.
+    """
     distance, ln_rate = background(FIDUCIAL).at(_REDSHIFTS)
     density = FIDUCIAL.omega_m * CRITICAL_DENSITY_TODAY * (1 + _REDSHIFTS) ** 2
     kernel = density * (fiducial_efficiency(sources, _REDSHIFTS) @ response) / distance
@@ -55,7 +58,10 @@ def convergence_power(sources: SourceRedshifts, response: Floats) -> Floats:
 
 
 def ring_covariance(edges: Floats, power: Floats) -> Floats:
-    """Of the mean tangential shear in adjoining rings with these `edges`, in radians."""
+    """The covariance of the mean g_t in adjoining rings, integral of l C_l <J_2>_i <J_2>_j dl / (2 pi).
+
+    <J_2> is the mean of J_2(l theta) over a ring. `edges` are in radians; `power` is C_l at `MULTIPOLES`.
+    """
     x = np.outer(edges, MULTIPOLES)
     window = 2 * np.diff(-x * special.j1(x) - 2 * special.j0(x), axis=0) / np.diff(x**2, axis=0)
     step = math.log(MULTIPOLES[1] / MULTIPOLES[0])

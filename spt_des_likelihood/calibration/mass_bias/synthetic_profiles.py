@@ -40,7 +40,7 @@ def offset_shares(model: Miscentering, clusters: Clusters) -> Floats:
 
 
 class SnapshotProfiles:
-    """Annuli and source bins are as `calibrate shear` has them, for evenly spread sources."""
+    """One snapshot's maps, in the annuli and source bins of `calibrate shear`, for evenly spread sources."""
 
     def __init__(
         self, maps: MapFile, snapshot: int, sources: SourceRedshifts, bin_density: Floats, inner_radius: float
@@ -93,7 +93,10 @@ class SnapshotProfiles:
         self._per_efficiency = np.array(profiles)
 
     def shear(self, sources: TrueSources) -> Floats:
-        """Before contamination and noise; shape (maps, offsets, annuli)."""
+        """g_t = the mean over sources and azimuth of Gamma_t / (Sigma_crit - Sigma) (B Eq. 31).
+
+        It has the shear bias, but no contamination or noise. The shape is (maps, offsets, annuli).
+        """
         efficiency = np.interp(sources.redshift, self._source_grid, self._efficiency).ravel()
         weight = (self._response[:, None] * sources.share).ravel() * efficiency
         at_nodes = [weight @ np.interp(efficiency, self._nodes, node) for node in np.identity(_EFFICIENCIES)]
@@ -101,6 +104,7 @@ class SnapshotProfiles:
         return shear * (1 + sources.nonlinear_bias * shear**2)
 
     def structure_covariance(self) -> Floats:
+        """The covariance of the g_t that unrelated structure adds; shape (annuli, annuli)."""
         return ring_covariance(self._edges / self._distance, convergence_power(self._sources, self._response))
 
     def layout(self) -> ShearProfiles:

@@ -36,7 +36,7 @@ _KEY_COLUMNS = {"miscentering": "kappa", "contamination": "richness_slope"}
 
 
 class Systematics(Schema):
-    """Each dictionary is by the number of the source bin."""
+    """The keys of a systematics file. Each dictionary is by the number of the source bin."""
 
     redshift_error: dict[int, Error] | None = None  #: of a shift in the whole n(z)
     realisations: str | None = None  #: a two-point file, with an extension for each n(z)
@@ -67,6 +67,8 @@ class TrueSources(NamedTuple):
 
 
 class Uncertainties:
+    """What the truth may be, from a systematics file and from the samples that earlier steps left."""
+
     def __init__(self, path: Path, start: StepInput) -> None:
         self.settings = validated(Systematics, read_yaml(path), path)
         declared, lensing = start.lensing()
@@ -123,7 +125,7 @@ class Uncertainties:
         )
 
     def sources(self, deviates: Floats, version: int, varied: Collection[str]) -> TrueSources:
-        """A realisation in which the `redshifts` and the shear `bias` are either drawn or at their means.
+        """A realisation of the n(z) and the shear bias, each at its mean unless it is `varied`.
 
         `deviates` are unit normals of shape (3, bins), and `version` picks one of the tabulated n(z).
         """
@@ -151,6 +153,7 @@ class Uncertainties:
 
 
 def miscentering_samples(table: Table, fitted: Miscentering, centre: str) -> list[Miscentering]:
+    """A distribution for each row of samples, or none if the samples do not average to `fitted`."""
     points = np.transpose([table.numbers(name, within=(0, 10)) for name in NAMES_WITHOUT_XRAY])
     typical = centre_model(points, centre, fitted.richness_exponent)
     found, stated = ([each.rho, each.sigma_0, each.sigma_1] for each in (typical, fitted))
@@ -160,6 +163,7 @@ def miscentering_samples(table: Table, fitted: Miscentering, centre: str) -> lis
 
 
 def contamination_samples(table: Table, fitted: Contamination) -> list[Contamination]:
+    """A model for each row of samples, or none if the samples do not average to `fitted`."""
     scalars = fitted.model_dump(exclude={"redshifts", "amplitudes"})
     means = scalars | {f"amplitude_{n}": value for n, value in enumerate(fitted.amplitudes)}
     if not all(map(table.has, means)):

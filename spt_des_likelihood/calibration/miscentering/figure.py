@@ -11,6 +11,7 @@ from spt_des_likelihood.numerics.arrays import Floats
 
 
 def miscentering_figure(fit: GoodnessOfFit, samples: Mapping[str, Floats]) -> Figure:
+    """Four panels: the offsets and their ln L against the mocks', and two views of the named `samples`."""
     figure, (offsets, goodness, widths, shares) = panels(2, 2)
     observed, *mocks = fit.offsets
     edges = np.linspace(0, np.quantile(observed, 0.995) * 1.2, 26)

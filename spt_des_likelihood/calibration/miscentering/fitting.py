@@ -1,4 +1,4 @@
-"""`calibrate miscentering`: B Table 2, or Table 5 if there are X-ray centres."""
+"""Measure the offsets between centres, and fit B Table 2 to them, or Table 5 if there are X-ray centres."""
 
 import math
 from pathlib import Path
@@ -46,7 +46,17 @@ def calibrate_miscentering(
     max_offset: float = math.inf,
     seed: int = 0,
 ) -> CalibrationStep:
-    """Fit the offsets between the clusters' SZ and optical centres, and any in the table `xray`."""
+    """Fit each centre's P(offset) = rho Rayleigh(sigma_0) + (1 - rho) Rayleigh(sigma_1) (B Eq. 14 to 17).
+
+    dataset: a folder or manifest, whose clusters have SZ and optical centres.
+    xray: a table of X-ray centres, with `ra_deg` and `dec_deg`, to fit jointly.
+    pairwise: count a cluster's three offsets as independent, as B App. B does.
+    richness_exponent: the widths scale as (richness / 60) to this power.
+    max_redshift: only the clusters below it are fitted.
+    max_masked: optical centres with a larger `masked_fraction` are left out.
+    max_offset: in Mpc/h; SZ and optical centres farther apart are left out, as false matches.
+    seed: of the sampler and of the mocks that test the fit.
+    """
     if not -2 <= richness_exponent <= 2:
         raise InputError(f"the richness exponent is {richness_exponent}; it must be from -2 to 2")
     if not (max_redshift > 0 and max_offset > 0):

@@ -74,6 +74,8 @@ class _OffsetPosterior(Target):
 
 
 class OffsetSamples(NamedTuple):
+    """Equally weighted samples of the miscentering parameters."""
+
     points: Floats  #: shape (samples, parameters), in the order of `NAMES`
     effective_size: float
     converged: bool
@@ -82,7 +84,7 @@ class OffsetSamples(NamedTuple):
 def sample_posterior(
     model: OffsetModel, offsets: Offsets, generator: np.random.Generator, *, pairwise: bool
 ) -> OffsetSamples:
-    """SZ-optical offsets alone cannot tell which centre is off, so half the samples are then mirrored."""
+    """Sample the parameters. Without X-ray centres either centre could be off, so half swap their roles."""
     posterior = _OffsetPosterior(model, offsets, pairwise)
     starts = generator.logistic(size=(_STARTS, len(posterior.start)))
     sampler = sample(posterior, starts, _GOAL, int(generator.integers(2**31)))
@@ -96,7 +98,7 @@ def sample_posterior(
 
 
 def centre_model(samples: Floats, centre: str, richness_exponent: float) -> Miscentering:
-    """One distribution to stand for all these samples, with their mean offset (B Eq. 18).
+    """One distribution for all these samples, with their mean of rho sigma_0 + (1 - rho) sigma_1 (B Eq. 18).
 
     Each width is weighted by its component's share. A plain mean would join one mode's large share
     to another's large width.
@@ -120,17 +122,19 @@ class GoodnessOfFit(NamedTuple):
 
     @property
     def likelihood_probability(self) -> float:
-        """That a mock fits worse than the data."""
+        """The share of the mocks whose ln L is below the data's."""
         return float(np.mean(self.ln_likelihood[1:] < self.ln_likelihood[0]))
 
     @property
     def shape_probability(self) -> float:
+        """The share of the mocks whose misfit is above the data's."""
         return float(np.mean(self.misfit[1:] > self.misfit[0]))
 
 
 def goodness_of_fit(
     clusters: Clusters, observed: Floats, samples: Floats, exponent: float, generator: np.random.Generator
 ) -> GoodnessOfFit:
+    """Compare the `observed` offsets, in Mpc/h, with mocks; the widths scale as richness^`exponent`."""
     model = OffsetModel(clusters, exponent)
     best = samples[[np.argmax(np.log(model.sz_optical_density(samples[:_TRIED], observed)).sum(axis=1))]]
     sz, optical = (centre_model(best, centre, exponent) for centre in ("sz", "optical"))

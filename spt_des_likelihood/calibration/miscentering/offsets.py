@@ -37,7 +37,10 @@ class Offsets(NamedTuple):
 
 
 def pair_density(first: list[Component], second: list[Component], offset: Floats) -> Floats:
-    """B Eq. 16, for each unit of area. Convolving Rayleigh distributions adds their variances."""
+    """The density of two centres' `offset` r, per (Mpc/h)^2; B Eq. 16 over 2 pi r.
+
+    It sums share_a share_b exp(-r^2 / (2 v)) / (2 pi v) over pairs of components, with v = v_a + v_b.
+    """
     total = np.full((), _TINY)
     for a, b in product(first, second):
         precision = 1 / (a.variance + b.variance)
@@ -46,7 +49,11 @@ def pair_density(first: list[Component], second: list[Component], offset: Floats
 
 
 def triangle_density(centres: list[list[Component]], opposite_sides: list[Floats]) -> Floats:
-    """The joint density of two centres' places about a third, with the true centre integrated out."""
+    """The joint density of two centres' places about a third, with the true centre integrated out.
+
+    It sums share_a share_b share_c exp(-sum(v_i side_i^2) / (2 d)) / (4 pi^2 d) over triples of
+    components, with d = v_a v_b + v_a v_c + v_b v_c. Side i, in Mpc/h, joins the other two centres.
+    """
     total = np.full((), _TINY)
     for three in product(*centres):
         determinant = sum(a.variance * b.variance for a, b in combinations(three, 2))
@@ -57,7 +64,7 @@ def triangle_density(centres: list[list[Component]], opposite_sides: list[Floats
 
 
 class OffsetModel:
-    """Evaluates many points in parameter space at once, each a row."""
+    """The offsets' likelihood at many `points` at once, each a row in the order of `NAMES`."""
 
     def __init__(self, clusters: Clusters, richness_exponent: float) -> None:
         self._clusters = clusters
@@ -74,10 +81,11 @@ class OffsetModel:
         return [Component(rho, narrow**2 * scaling + noise), Component(1 - rho, wide**2 * scaling + noise)]
 
     def sz_optical_density(self, points: Floats, offset: Floats) -> Floats:
+        """The `pair_density` of each cluster's SZ and optical centres; shape (points, clusters)."""
         return pair_density(self._mixture(points, "sz"), self._mixture(points, "optical"), offset)
 
     def cluster_terms(self, points: Floats, offsets: Offsets, *, pairwise: bool) -> Floats:
-        """Each cluster's term in ln L (B Eq. 17), in the shape (points, clusters).
+        """The logarithm of each cluster's density, whose sum is ln L (B Eq. 17); shape (points, clusters).
 
         With `pairwise`, a cluster's three offsets count as independent, as in B App. B.
         """

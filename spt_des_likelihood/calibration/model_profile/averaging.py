@@ -24,11 +24,13 @@ _COSINES = np.cos(np.pi * (np.arange(24) + 0.5) / 24)
 
 
 class Simulation(NamedTuple):
+    """The halos of all of one simulation's snapshots."""
+
     halos: list[HaloProfile]
     omega_m: float  #: of a flat LCDM universe
 
     def rescaled(self, halo: HaloProfile) -> HaloProfile:
-        """S Eq. 11: the radius over R200c, and the densities over R200c rho_crit."""
+        """The radius over R200c, and the surface densities over R200c rho_crit(z) (S Eq. 11)."""
         ln_expansion_rate = 0.5 * math.log(self.omega_m * (1 + halo.redshift) ** 3 + 1 - self.omega_m)
         ln_r200c, unit = halo_units(math.log(halo.mass / PIVOT_MASS), ln_expansion_rate)
         radius = halo.radius / math.exp(ln_r200c)
@@ -36,7 +38,11 @@ class Simulation(NamedTuple):
 
 
 def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
-    """The mean profile about centres that are off by S Eq. 42, for the richness of S Eq. 26 and Table 2."""
+    """The mean profile about centres off by s ~ rho Rayleigh(sigma_0) + (1 - rho) Rayleigh(sigma_1).
+
+    Sigma(R | s) is the mean over theta of Sigma(sqrt(R^2 + s^2 - 2 R s cos theta)) (S Eq. 12 and 42).
+    The widths are those at the halo's mean richness (S Eq. 26 and Table 2).
+    """
     richness = 37.6 * (halo.mass / PIVOT_MASS) ** 1.27 * ((1 + halo.redshift) / 1.6) ** -0.349
     widths = np.array([model.sigma_0, model.sigma_1]) * (richness / PIVOT_RICHNESS) ** model.richness_exponent
     offset = np.outer(widths, np.sqrt(2 * _HALF_SQUARES)).reshape(-1, 1, 1)
@@ -58,7 +64,7 @@ def _interpolated(at: Floats, radius: Floats, values: Floats) -> Floats:
 
 
 def common_radii(halos: Sequence[HaloProfile]) -> Floats:
-    """Evenly spaced in ln radius, over the range that 90% of the halos of every snapshot reach."""
+    """Radii evenly spaced in the logarithm, over the range that 90% of every snapshot's halos reach."""
     redshift, first, last = np.transpose([(each.redshift, each.radius[0], each.radius[-1]) for each in halos])
     snapshots = [redshift == each for each in np.unique(redshift)]
     low = max(np.quantile(first[each], 0.9, method="higher") for each in snapshots)
@@ -81,7 +87,10 @@ def on_radii(halos: Sequence[HaloProfile], radii: Floats, name: str) -> np.ma.Ma
 def model_profile(
     simulations: Sequence[Simulation], miscentering: Miscentering | None
 ) -> list[ScaledProfile]:
-    """S Eq. 14 for each snapshot. Simulations count equally, each interpolated to all the redshifts."""
+    """The mean of the halos' rescaled profiles in each snapshot (S Eq. 14), after any `miscentering`.
+
+    Simulations count equally, and each is interpolated to all the redshifts.
+    """
     groups = [
         [each.rescaled(miscentered(halo, miscentering) if miscentering else halo) for halo in each.halos]
         for each in simulations

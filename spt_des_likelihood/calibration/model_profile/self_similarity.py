@@ -16,7 +16,7 @@ class Variation(NamedTuple):
 
 
 class Averages(NamedTuple):
-    """Delta Sigma, physical (S Eq. 13) or rescaled (S Eq. 14). It is NaN where there is no halo."""
+    """Mean Delta Sigma of groups of halos, physical or rescaled (S Eq. 13, 14); NaN where there is none."""
 
     radius: Floats
     by_cell: Floats  #: (snapshots, mass bins, radii)
@@ -26,13 +26,15 @@ class Averages(NamedTuple):
 
 
 class SelfSimilarity(NamedTuple):
+    """A simulation's average profiles, before and after their rescaling by R200c and rho_crit."""
+
     redshifts: Floats
     mass_edges: Floats  #: Msun/h
     physical: Averages
     rescaled: Averages
 
     def columns(self) -> dict[str, Any]:
-        """S Fig. 3, as a table."""
+        """The variations at each radius, as a table (S Fig. 3)."""
         both = self.physical, self.rescaled
         return {
             "profile": np.repeat(["physical", "rescaled"], [len(each.radius) for each in both]),
@@ -53,7 +55,7 @@ class SelfSimilarity(NamedTuple):
 
 
 def self_similarity(simulation: Simulation, mass_bins: int) -> SelfSimilarity:
-    """In bins of mass that hold equal numbers of halos."""
+    """Average the halos by snapshot and in `mass_bins` of equal numbers, and compare those averages."""
     redshifts, snapshot = np.unique([halo.redshift for halo in simulation.halos], return_inverse=True)
     mass = np.array([halo.mass for halo in simulation.halos])
     edges = np.quantile(mass, np.linspace(0, 1, mass_bins + 1))

@@ -10,6 +10,7 @@ from spt_des_likelihood.calibration.step import panels
 
 
 def shear_figure(profiles: Profiles, stack: MeasuredStack, ratios: EfficiencyRatios) -> Figure:
+    """Four panels: the stack, the cross shear's pulls, the two kinds of error, and the efficiency ratios."""
     figure, (stacked, null, errors, efficiency) = panels(2, 2)
     stacked.errorbar(stack.radius, stack.g_t, stack.error, fmt="o", label="tangential")
     label = f"cross (p = {stack.null_probability:.2g})"

@@ -1,4 +1,4 @@
-"""`calibrate shear`: each cluster's profile, from a source catalogue (B Sec. IV.1, IV.2 and App. A)."""
+"""Turn a source catalogue into shear profiles and an n(z), and check them (B Sec. IV.1, IV.2 and App. A)."""
 
 from itertools import pairwise
 from typing import Any
@@ -34,9 +34,14 @@ def calibrate_shear(
     max_masked: float = MAX_MASKED_FRACTION,
     shape_noise: float | None = None,
 ) -> CalibrationStep:
-    """`center` and `inner_radius` default to the dataset's, or else to optical and 0.5 Mpc/h.
+    """Measure each cluster's reduced tangential shear, g_t = sum(w e_t) / sum(w R), in annuli (B Eq. 12).
 
-    With `shape_noise`, an annulus's error is that over the root of its number of sources, as in B.
+    dataset: a folder or manifest, whose clusters have centres and richnesses.
+    catalogue: the YAML file that describes the sources; see docs/calibration.md.
+    center: "optical" or "sz"; by default the dataset's, or else optical.
+    inner_radius: in Mpc/h; by default the dataset's, or else 0.5.
+    max_masked: optical centres with a larger `masked_fraction` are left out.
+    shape_noise: if given, an annulus's error is this over the root of its number of sources, as in B.
     """
     if shape_noise is not None and not 0 < shape_noise <= 5:
         raise InputError(f"the shape noise is {shape_noise:g}; give that of one source, such as 0.375")

@@ -21,6 +21,7 @@ class MeasuredStack(NamedTuple):
 
     @classmethod
     def of(cls, profiles: Profiles) -> "MeasuredStack":
+        """sum(x / error^2) / sum(1 / error^2) over a ring's annuli, for x the radius, g_t and g_x."""
         ring = np.unique(profiles.ring, return_inverse=True)[1]
         total = np.bincount(ring, profiles.error**-2)
         radius, g_t, g_x = (
@@ -31,18 +32,18 @@ class MeasuredStack(NamedTuple):
 
     @property
     def signal_to_noise(self) -> float:
-        """Of the amplitude of a profile that falls as 1 / r."""
+        """Of the amplitude of a profile t = 1 / r: sum(t g_t / error^2) / sqrt(sum(t^2 / error^2))."""
         template = 1 / (self.radius * self.error)
         return float(template @ (self.g_t / self.error) / np.linalg.norm(template))
 
     @property
     def null_probability(self) -> float:
-        """That noise alone gives a larger chi^2 in the cross shear."""
+        """The chance that noise alone exceeds chi^2 = sum((g_x / error)^2)."""
         return float(stats.chi2.sf(np.sum((self.g_x / self.error) ** 2), len(self.error)))
 
 
 class EfficiencyRatios(NamedTuple):
-    """B App. A: each bin's lensing efficiency over the next one's."""
+    """Each source bin's <1 / Sigma_crit> over the next one's, in the fiducial cosmology (B App. A)."""
 
     bins: list[int]  #: by increasing median redshift
     redshift: Floats  #: of the lens

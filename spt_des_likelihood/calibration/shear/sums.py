@@ -43,8 +43,13 @@ class Profiles(NamedTuple):
 
 
 class ShearSums:
+    """Running sums over the pairs of a lens and a source.
+
+    `rescale` is f = <1 / Sigma_crit> of a lens's most efficient bin over that of each bin (B Eq. 11),
+    with shape (lenses, bins) and 0 for a bin that the lens does not use.
+    """
+
     def __init__(self, apertures: Apertures, rescale: Floats) -> None:
-        """`rescale` is B Eq. 11, with shape (lenses, bins) and 0 for a bin that a lens does not use."""
         self._apertures, self._rescale = apertures, rescale
         self._usable = np.pad(rescale > 0, ((0, 0), (0, 1)))  # the last column is for bin -1
         shape = len(apertures.lens), rescale.shape[1]
@@ -54,6 +59,7 @@ class ShearSums:
         self._signal, self._signal_squared = np.zeros((2, 2))  # summed, from e_1 alone and from e_2 alone
 
     def add(self, sources: SourceChunk, pairs: Pairs) -> None:
+        """Add these pairs. e_t + i e_x = (e_1 + i e_2) exp(-2 i phi), with phi the lens's position angle."""
         for image, (source_bin, weight) in enumerate(sources.sheared):
             chosen = pairs.source[self._usable[pairs.lens, source_bin[pairs.source]]]
             component = sources.ellipticity.real if image < 2 else sources.ellipticity.imag
@@ -86,12 +92,12 @@ class ShearSums:
         return np.bincount(self._apertures.lens, self._sums.sources.sum(axis=1), len(self._rescale)) > 0
 
     def selection_response(self, shear_step: float) -> float:
-        """B Eq. 9."""
+        """R_sel = (<e_1>+ - <e_1>- + <e_2>+ - <e_2>-) / (4 step), as each image selects (B Eq. 9)."""
         means = self._sheared_sum * inverse_or_zero(self._sheared_weight)
         return float(means @ [1, -1, 1, -1] / (4 * shear_step))
 
     def mean_response(self) -> Floats:
-        """Of each bin, or 0 for one with no sources."""
+        """sum(w R) / sum(w) in each bin, or 0 for one with no sources."""
         return self._sums.response.sum(axis=0) * inverse_or_zero(self._sums.weight.sum(axis=0))
 
     def component_significance(self) -> Floats:
@@ -99,7 +105,10 @@ class ShearSums:
         return self._signal * inverse_or_zero(np.sqrt(self._signal_squared))
 
     def profiles(self, own_share: float, added_response: Floats) -> Profiles:
-        """B Eq. 12."""
+        """g_t = sum(w e_t / f) / sum(w R / f^2), over the sources of all the bins in an annulus (B Eq. 12).
+
+        A source's R is `own_share` of its own response, plus its bin's entry in `added_response`.
+        """
         filled = self._sums.sources.any(axis=1)
         sums, lens = _SourceSums._make(each[filled] for each in self._sums), self._apertures.lens[filled]
         inverse = inverse_or_zero(self._rescale[lens])
