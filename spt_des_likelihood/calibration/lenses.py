@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spt_des_likelihood.calibration.inputs import StepInput
 from spt_des_likelihood.calibration.step import Columns
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters
@@ -15,20 +16,21 @@ CENTRE_COLUMNS = {"sz": ("ra_deg", "dec_deg"), "optical": ("optical_ra_deg", "op
 
 
 def centres_of(clusters: Clusters, center: str) -> Positions:
+    """Each cluster's "sz" or "optical" centre, which is NaN if it was not measured."""
     return Positions(*(np.radians(getattr(clusters, name)) for name in CENTRE_COLUMNS[center]))
 
 
 def fiducial_distance(redshift: Floats) -> Floats:
-    """D_A in Mpc/h, which turns radians into the papers' radii."""
+    """The fiducial cosmology's D_A in Mpc/h, which turns radians into the papers' radii."""
     return fiducial_radius(np.degrees(60.0), redshift)
 
 
 class Selection:
     """The clusters still in use, and the first reason for leaving out each of the others."""
 
-    def __init__(self, clusters: Clusters, source: object) -> None:
-        self._all, self._source = clusters, source
-        self._reason = np.full(len(clusters.name), "", dtype=object)
+    def __init__(self, start: StepInput) -> None:
+        self._all, self._source = start.dataset.clusters, start.path
+        self._reason = np.full(len(self._all.name), "", dtype=object)
 
     @property
     def rows(self) -> Integers:
@@ -46,10 +48,12 @@ class Selection:
             raise InputError(f"{self._source}: no cluster can be used. {' '.join(self.notes())}")
 
     def need(self, *columns: str) -> None:
+        """Leave out the clusters that lack a value in any of these columns."""
         for name in columns:
             self.leave_out(np.isnan(getattr(self.clusters, name)), f"no '{name}'")
 
     def need_centre(self, center: str, max_masked: float) -> None:
+        """Keep the SZ centres that have a core radius, or the optical ones that are masked little enough."""
         if not 0 <= max_masked <= 1:
             raise InputError(f"the largest masked fraction is {max_masked:g}; it must be from 0 to 1")
         self.need(*CENTRE_COLUMNS[center])
@@ -59,13 +63,11 @@ class Selection:
             self.leave_out(self.clusters.masked_fraction > max_masked, f"over {max_masked:.0%} masked")
 
     def notes(self) -> list[str]:
-        notes = []
-        for reason in dict.fromkeys(self._reason[self._reason != ""]):
-            names = self._all.name[self._reason == reason]
-            notes.append(
-                f"Left out, {reason}: {len(names)} ({', '.join(names[:3])}{', ...' * (len(names) > 3)})."
-            )
-        return notes
+        groups = {why: self._all.name[self._reason == why] for why in dict.fromkeys(self._reason) if why}
+        return [
+            f"Left out, {why}: {len(names)} ({', '.join(names[:3])}{', ...' * (len(names) > 3)})."
+            for why, names in groups.items()
+        ]
 
     def table(self) -> Columns:
         left_out = self._reason != ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from spt_des_likelihood.calibration.panels import panels
+from spt_des_likelihood.calibration.step import panels
 from spt_des_likelihood.dataset.calibration import MassBias
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.observables.wide_lensing import BARYON_ERROR
@@ -16,6 +16,7 @@ _PUBLISHED = {"color": "0.4", "linestyle": "--", "label": "published, DES Y3"}
 def mass_bias_figure(
     table: MassBias, budget: Mapping[str, Floats], published: MassBias, synthetic: bool
 ) -> Figure:
+    """Three panels against redshift, each with the `published` curve: the bias, its errors, the scatter."""
     figure, (bias, errors, scatter) = panels(1, 3)
     figure.suptitle("At 2e14 Msun/h, from " + ("SYNTHETIC halos" if synthetic else "simulated halos"))
     redshift = table.redshifts
@@ -24,9 +25,8 @@ def mass_bias_figure(
     bias.set(xlabel="redshift", ylabel="ln bias")
 
     for name, error in budget.items():
-        errors.plot(
-            redshift, error, ".-", label=name.replace("_", " "), **({"color": "k"} if name == "total" else {})
-        )
+        colour = "k" if name == "total" else None
+        errors.plot(redshift, error, ".-", label=name.replace("_", " "), color=colour)
     total = np.hypot(np.hypot(published.bias_error_1, published.bias_error_2), BARYON_ERROR["bias_1"])
     errors.plot(published.redshifts, total, **_PUBLISHED)
     errors.set(xlabel="redshift", ylabel="error on ln bias")

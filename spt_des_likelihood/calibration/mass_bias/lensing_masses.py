@@ -62,7 +62,7 @@ class LensingMassMoments(NamedTuple):
 
     @classmethod
     def of(cls, means: Floats, variances: Floats, share: Floats) -> "LensingMassMoments":
-        """All three have shape (maps, offsets)."""
+        """Mix the offsets' means and variances by their `share`. All three have shape (maps, offsets)."""
         share = share * np.isfinite(means)
         weight = share.sum(axis=1)
         share /= np.maximum(weight, 1e-300)[:, None]
@@ -70,11 +70,20 @@ class LensingMassMoments(NamedTuple):
         return cls(weight, mean, np.nansum(share * ((means - mean[:, None]) ** 2 + variances), axis=1))
 
 
-def fit_relation(moments: LensingMassMoments, snapshot: Integers, ln_mass: Floats, copies: Floats) -> Floats:
-    """The most likely B Eq. 36 and 37, for `ln_mass` = ln(M / M_0) and `copies` of each map.
+class RelationFit(NamedTuple):
+    """The last axis has the values at M_0 in each snapshot, and then the slope in ln(M / M_0)."""
 
-    The rows are the mean of ln(M_WL / M) and the logarithm of its variance. The columns are their
-    values at M_0 in each snapshot, then their slopes in `ln_mass`.
+    ln_ratio: Floats  #: the mean of ln(M_WL / M)
+    ln_variance: Floats  #: the logarithm of its variance
+
+
+def fit_relation(
+    moments: LensingMassMoments, snapshot: Integers, ln_mass: Floats, copies: Floats
+) -> RelationFit:
+    """The most likely normal distribution of ln(M_WL / M), if each map counts `copies` times.
+
+    With x = `ln_mass` = ln(M / M_0), its mean is b(z) + (b_M - 1) x and its ln variance is s(z) + s_M x
+    (B Eq. 36 and 37). `snapshot` is each map's place among the redshifts.
     """
     design = np.c_[np.identity(int(snapshot.max()) + 1)[snapshot], ln_mass]
     weight = moments.weight * copies
@@ -89,10 +98,9 @@ def fit_relation(moments: LensingMassMoments, snapshot: Integers, ln_mass: Float
         squares = (moments.mean - design @ mean) ** 2 + moments.variance + _LEAST_VARIANCE
         # Fisher scoring, in the logarithm of the level so that a poor start costs one step.
         level = np.log(np.bincount(snapshot, weight * squares / variance) / np.bincount(snapshot, weight))
-        step = np.append(level, 0) + regression(
-            squares / variance / np.exp(level[snapshot]) - 1, weight
-        ).clip(-1, 1)
+        residual = squares / variance / np.exp(level[snapshot]) - 1
+        step = np.append(level, 0) + regression(residual, weight).clip(-1, 1)
         ln_variance += step
         if np.abs(step).max() < 1e-4:
             break
-    return np.array([mean, ln_variance])
+    return RelationFit(mean, ln_variance)

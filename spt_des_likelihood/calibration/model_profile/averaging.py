@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -23,22 +24,25 @@ _COSINES = np.cos(np.pi * (np.arange(24) + 0.5) / 24)
 
 
 class Simulation(NamedTuple):
+    """The halos of all of one simulation's snapshots."""
+
     halos: list[HaloProfile]
     omega_m: float  #: of a flat LCDM universe
 
     def rescaled(self, halo: HaloProfile) -> HaloProfile:
-        """S Eq. 11: the radius over R200c, and the densities over R200c rho_crit."""
+        """The radius over R200c, and the surface densities over R200c rho_crit(z) (S Eq. 11)."""
         ln_expansion_rate = 0.5 * math.log(self.omega_m * (1 + halo.redshift) ** 3 + 1 - self.omega_m)
         ln_r200c, unit = halo_units(math.log(halo.mass / PIVOT_MASS), ln_expansion_rate)
-        return halo._replace(
-            radius=halo.radius / math.exp(ln_r200c),
-            sigma=halo.sigma / unit,
-            delta_sigma=halo.delta_sigma / unit,
-        )
+        radius = halo.radius / math.exp(ln_r200c)
+        return halo._replace(radius=radius, sigma=halo.sigma / unit, delta_sigma=halo.delta_sigma / unit)
 
 
 def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
-    """The mean profile about centres that are off by S Eq. 42, for the richness of S Eq. 26 and Table 2."""
+    """The mean profile about centres off by s ~ rho Rayleigh(sigma_0) + (1 - rho) Rayleigh(sigma_1).
+
+    Sigma(R | s) is the mean over theta of Sigma(sqrt(R^2 + s^2 - 2 R s cos theta)) (S Eq. 12 and 42).
+    The widths are those at the halo's mean richness (S Eq. 26 and Table 2).
+    """
     richness = 37.6 * (halo.mass / PIVOT_MASS) ** 1.27 * ((1 + halo.redshift) / 1.6) ** -0.349
     widths = np.array([model.sigma_0, model.sigma_1]) * (richness / PIVOT_RICHNESS) ** model.richness_exponent
     offset = np.outer(widths, np.sqrt(2 * _HALF_SQUARES)).reshape(-1, 1, 1)
@@ -47,9 +51,8 @@ def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
     distance = np.sqrt(radius**2 + offset**2 - 2 * radius * offset * _COSINES)
     # S Eq. 12 gives Sigma. By Gauss's theorem, the mean inside the circle is an integral around it too.
     surface = _interpolated(distance, halo.radius, halo.sigma)
-    inside = _interpolated(distance, halo.radius, halo.sigma + halo.delta_sigma) * (
-        1 - offset * _COSINES / radius
-    )
+    outward = 1 - offset * _COSINES / radius
+    inside = _interpolated(distance, halo.radius, halo.sigma + halo.delta_sigma) * outward
     surface, inside = weights @ surface.mean(axis=2), weights @ inside.mean(axis=2)
     return halo._replace(sigma=surface, delta_sigma=inside - surface)
 
@@ -61,7 +64,7 @@ def _interpolated(at: Floats, radius: Floats, values: Floats) -> Floats:
 
 
 def common_radii(halos: Sequence[HaloProfile]) -> Floats:
-    """Evenly spaced in ln radius, over the range that 90% of the halos of every snapshot reach."""
+    """Radii evenly spaced in the logarithm, over the range that 90% of every snapshot's halos reach."""
     redshift, first, last = np.transpose([(each.redshift, each.radius[0], each.radius[-1]) for each in halos])
     snapshots = [redshift == each for each in np.unique(redshift)]
     low = max(np.quantile(first[each], 0.9, method="higher") for each in snapshots)
@@ -75,17 +78,19 @@ def _radii_between(low: float, high: float) -> Floats:
     return np.geomspace(low, high, math.ceil(_RADII_PER_DECADE * math.log10(high / low)) + 1)
 
 
-def on_radii(halos: Sequence[HaloProfile], radii: Floats) -> np.ma.MaskedArray:
-    """Sigma and Delta Sigma, shape (halos, 2, radii). They are masked beyond a halo's own radii."""
-    values = [[_interpolated(radii, h.radius, each) for each in (h.sigma, h.delta_sigma)] for h in halos]
-    beyond = [[(radii < each.radius[0]) | (radii > each.radius[-1])] * 2 for each in halos]
-    return np.ma.array(values, mask=beyond)
+def on_radii(halos: Sequence[HaloProfile], radii: Floats, name: str) -> np.ma.MaskedArray:
+    """The halos' "sigma" or "delta_sigma", shape (halos, radii), masked beyond each halo's own radii."""
+    values = [_interpolated(radii, each.radius, getattr(each, name)) for each in halos]
+    return np.ma.array(values, mask=[(radii < each.radius[0]) | (radii > each.radius[-1]) for each in halos])
 
 
 def model_profile(
     simulations: Sequence[Simulation], miscentering: Miscentering | None
 ) -> list[ScaledProfile]:
-    """S Eq. 14 for each snapshot. Simulations count equally, each interpolated to all the redshifts."""
+    """The mean of the halos' rescaled profiles in each snapshot (S Eq. 14), after any `miscentering`.
+
+    Simulations count equally, and each is interpolated to all the redshifts.
+    """
     groups = [
         [each.rescaled(miscentered(halo, miscentering) if miscentering else halo) for halo in each.halos]
         for each in simulations
@@ -99,14 +104,15 @@ def model_profile(
         )
     radii = _radii_between(low, high)
     redshifts = np.unique([halo.redshift for halos in groups for halo in halos])
-    total = np.zeros((len(redshifts), 2, len(radii)))
-    for halos in groups:
-        snapshots, snapshot = np.unique([halo.redshift for halo in halos], return_inverse=True)
-        values = on_radii(halos, radii)
-        means = np.array([values[snapshot == each].mean(axis=0) for each in range(len(snapshots))])
-        shares = [np.interp(redshifts, snapshots, each) for each in np.identity(len(snapshots))]
-        total += np.einsum("sz,swr->zwr", shares, means) / len(groups)
-    return [
-        ScaledProfile(float(redshift), radii, excess, surface)
-        for redshift, (surface, excess) in zip(redshifts, total, strict=True)
-    ]
+
+    def mean(name: str) -> Floats:
+        total = np.zeros((len(redshifts), len(radii)))
+        for halos in groups:
+            snapshots, snapshot = np.unique([halo.redshift for halo in halos], return_inverse=True)
+            values = on_radii(halos, radii, name)
+            means = np.array([values[snapshot == each].mean(axis=0) for each in range(len(snapshots))])
+            shares = [np.interp(redshifts, snapshots, each) for each in np.identity(len(snapshots))]
+            total += np.einsum("sz,sr->zr", shares, means) / len(groups)
+        return total
+
+    return list(map(ScaledProfile, redshifts.tolist(), repeat(radii), mean("delta_sigma"), mean("sigma")))
