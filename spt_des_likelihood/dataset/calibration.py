@@ -7,12 +7,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from spt_des_likelihood.dataset.documents import Positive, Schema, read_yaml, validated
+from spt_des_likelihood.dataset.documents import NonNegative, Positive, Schema, read_yaml, validated
 from spt_des_likelihood.dataset.manifest import BinNumber, DesLensingManifest
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.resources import DATA
-
-NonNegative = Annotated[float, Field(ge=0)]
 
 
 class _RedshiftTable(Schema):

@@ -138,10 +138,8 @@ def assemble_dataset(
             dataset = replace(dataset, des_other_profiles=other.des_profiles)
         _require_lens_columns(dataset, cluster_table)
     if manifest.candidates:
-        dataset = replace(
-            dataset,
-            candidates=read_candidates(named(manifest.candidates, "candidates", "xi"), survey, clusters.name),
-        )
+        table = named(manifest.candidates, "candidates", "xi")
+        dataset = replace(dataset, candidates=read_candidates(table, survey, clusters.name))
     for name, programme in manifest.pointed_lensing.items():
         lenses = named(programme.lenses, f"pointed_lensing.{name}.lenses", "bias")
         profiles = named(programme.profiles, f"pointed_lensing.{name}.profiles", "g_t")
@@ -153,21 +151,16 @@ def assemble_dataset(
         if len(table := named(declared.table, f"measurements.{name}.table", "cluster")):
             table.label = "cluster"
             table.unique_text("cluster")
-            dataset.measurements[name] = Measurements(
-                table.references("cluster", clusters.name, "cluster"), table
-            )
+            rows = table.references("cluster", clusters.name, "cluster")
+            dataset.measurements[name] = Measurements(rows, table)
     tables.require_known_columns(but=[each.table for each in dataset.measurements.values()])
     return replace(dataset, notes=tables.notes() + dataset.notes)
 
 
 def _require_lens_columns(dataset: Dataset, cluster_table: Table) -> None:
     clusters, declared = dataset.clusters, dataset.survey.manifest.des_lensing
-    lenses = [
-        each.cluster
-        for each in (dataset.des_profiles, dataset.des_outskirts, dataset.des_other_profiles)
-        if each
-    ]
-    unlensed = ~np.isin(np.arange(len(clusters.name)), np.concatenate(lenses))
+    shear = filter(None, (dataset.des_profiles, dataset.des_outskirts, dataset.des_other_profiles))
+    unlensed = ~np.isin(np.arange(len(clusters.name)), np.concatenate([each.cluster for each in shear]))
     cluster_table.require(
         unlensed | np.isfinite(clusters.richness),
         "'richness' is missing, and the DES shear model needs it; give it or remove the cluster's shear",
@@ -184,8 +177,9 @@ def with_sources(dataset: Dataset, pieces: Iterable[Sources], origin: object) ->
     lensing, declared = dataset.survey.des_lensing, dataset.survey.manifest.des_lensing
     assert lensing is not None
     assert declared is not None
-    found = reduce_sources(pieces, lensing, dataset.clusters.redshift, declared.shape_noise or {}, origin)
-    return replace(dataset, des_profiles=found.profiles, des_outskirts=found.outskirts, notes=found.notes)
+    noise = declared.shape_noise or {}
+    profiles, outskirts, note = reduce_sources(pieces, lensing, dataset.clusters.redshift, noise, origin)
+    return replace(dataset, des_profiles=profiles, des_outskirts=outskirts, notes=[note])
 
 
 def beyond_inner_radius(dataset: Dataset, profiles: ShearProfiles) -> Mask:
@@ -268,13 +262,12 @@ def _profiles(table: Table, clusters: Clusters, lensing: LensingSurvey) -> Shear
         ((profiles.weight == 0) | (profiles.rescale > 0)).all(axis=1),
         "a source bin has weight, but its 'rescale' is 0; give the factor, or 1 for none",
     )
-    behind = share_behind(
-        lensing.sources.redshift, lensing.sources.counts, clusters.redshift[profiles.cluster]
-    )
+    redshift = clusters.redshift[profiles.cluster]
+    behind = share_behind(lensing.sources.redshift, lensing.sources.counts, redshift)
     table.require(
         ((behind.T - MIN_SHARE_BEHIND) * profiles.weight).sum(axis=1) >= 0,
         lambda row: (
-            f"no source is behind the lens, at z = {clusters.redshift[profiles.cluster[row]]:g}, or under "
+            f"no source is behind the lens, at z = {redshift[row]:g}, or under "
             f"{MIN_SHARE_BEHIND:.0%} of those with weight; check 'source_redshifts', or remove its shear"
         ),
     )

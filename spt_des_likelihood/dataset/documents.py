@@ -30,10 +30,10 @@ class Schema(BaseModel):
 SchemaType = TypeVar("SchemaType", bound=Schema)
 
 
-def check_file(path: Path, max_bytes: int) -> None:
+def check_file(path: Path, max_bytes: int | None = None) -> None:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    if path.stat().st_size > max_bytes:
+    if max_bytes is not None and path.stat().st_size > max_bytes:
         raise InputError(f"{path}: the file is larger than the limit of {max_bytes >> 20} MiB")
 
 

@@ -1,7 +1,6 @@
 """Datasets on disk: a folder with dataset.yaml and the tables that it names."""
 
 from collections.abc import Mapping
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import yaml
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
 from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
-from spt_des_likelihood.dataset.pointed import NO_LENSES, write_pointed
+from spt_des_likelihood.dataset.pointed import NO_LENSES, pointed_tables
 from spt_des_likelihood.dataset.source_redshifts import written_entry
 from spt_des_likelihood.dataset.sources import Sources, write_sources
 from spt_des_likelihood.dataset.survey import SOURCES_FILE, Survey, assemble_survey
@@ -64,9 +63,6 @@ def write_dataset(
         write_table(folder / name, columns)
         return name
 
-    def programme_table(programme: str, key: str, columns: Mapping[str, Any]) -> str:
-        return table(f"{programme}_{key}.csv", columns)
-
     cuts = survey.richness_cuts
     cut_names = np.array([*cuts.names, ""])[survey.fields.richness_cut]
     manifest["fields"] = table("fields.csv", _measured(survey.fields._asdict()) | {"richness_cut": cut_names})
@@ -84,17 +80,15 @@ def write_dataset(
     for name, declared in manifest["pointed_lensing"].items():
         for key in ("lenses", "profiles", "magnification"):
             declared.pop(key, None)
-        write = partial(programme_table, name)
-        declared |= write_pointed(
-            write, survey.programmes[name], dataset.pointed.get(name, NO_LENSES), clusters.name
-        )
+        programme, data = survey.programmes[name], dataset.pointed.get(name, NO_LENSES)
+        for key, columns in pointed_tables(programme, data, clusters.name).items():
+            declared[key] = table(f"{name}_{key}.csv", columns)
+        distributions = ((each.redshift, each.counts) for each in programme.samples)
+        declared["source_redshifts"] = written_entry(declared["source_redshifts"], distributions)
     for name, declared in manifest["measurements"].items():
-        measured = dataset.measurements[name].table if name in dataset.measurements else None
-        columns = (
-            {each: measured.column(each) for each in measured.plain_names}
-            if measured
-            else {"cluster": [], name: []}
-        )
+        columns = {"cluster": [], name: []}
+        if name in dataset.measurements and (measured := dataset.measurements[name].table):
+            columns = {each: measured.column(each) for each in measured.plain_names}
         declared["table"] = table(f"{name}_measurements.csv", columns)
 
     if survey.des_lensing and profiles:

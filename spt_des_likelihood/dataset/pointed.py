@@ -1,6 +1,5 @@
 """Pointed lensing: deep shear profiles of chosen clusters, such as those from HST or Megacam."""
 
-from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from spt_des_likelihood.dataset.source_redshifts import (
     as_counts,
     share_behind,
     source_counts,
-    written_entry,
 )
 from spt_des_likelihood.dataset.tables.descriptions import redshift_file
-from spt_des_likelihood.dataset.tables.table import Table, TableSource
+from spt_des_likelihood.dataset.tables.table import Table, TableSource, select_rows
 from spt_des_likelihood.dataset.tables.units import MASS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
@@ -70,10 +68,8 @@ class PointedData(NamedTuple):
 
     def of_clusters(self, kept: Mask) -> "PointedData":
         """`kept` covers all of the clusters, whose rows keep their numbers."""
-        return PointedData(
-            PointedLenses._make(column[kept[self.lenses.cluster]] for column in self.lenses),
-            PointedProfiles._make(column[kept[self.profiles.cluster]] for column in self.profiles),
-        )
+        lenses = select_rows(self.lenses, kept[self.lenses.cluster])
+        return PointedData(lenses, select_rows(self.profiles, kept[self.profiles.cluster]))
 
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
@@ -97,9 +93,8 @@ def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programm
     corrections = [np.empty((2, 0))] * len(names)
     if declared.magnification:
         table = _by_sample(tables(declared.magnification, "factor"))
-        corrections = _curves(
-            table, names, "convergence", (-10, 100), table.numbers("factor", within=(0.1, 10))
-        )
+        factor = table.numbers("factor", within=(0.1, 10))
+        corrections = _curves(table, names, "convergence", (-10, 100), factor)
         if max(each.shape[1] for each in corrections) > MAX_MAGNIFICATION_ROWS:
             raise InputError(f"{table.source}: a sample has over {MAX_MAGNIFICATION_ROWS} rows; give fewer")
     rows = zip(names.tolist(), distributions, corrections, strict=True)
@@ -167,7 +162,8 @@ def read_pointed(
 
 
 def _check_profiles(table: Table, profiles: PointedProfiles, programme: Programme, redshift: Floats) -> None:
-    table.require_distinct(profiles[:3], "duplicate annulus; remove one")
+    annulus = profiles.cluster, profiles.sample, profiles.theta_arcmin
+    table.require_distinct(annulus, "duplicate annulus; remove one")
     table.require(
         np.bincount(profiles.cluster)[profiles.cluster] <= MAX_POINTS_PER_LENS,
         f"the cluster has more than {MAX_POINTS_PER_LENS} rows; bin them more coarsely",
@@ -190,10 +186,8 @@ def _check_profiles(table: Table, profiles: PointedProfiles, programme: Programm
     )
 
 
-def write_pointed(
-    write: Callable[[str, Mapping[str, Any]], str], programme: Programme, data: PointedData, names: Strings
-) -> dict[str, Any]:
-    """Save each table by `write(key, columns)`, and return their entries by their key in dataset.yaml."""
+def pointed_tables(programme: Programme, data: PointedData, names: Strings) -> dict[str, dict[str, Any]]:
+    """The columns of a programme's files, by each file's key in dataset.yaml. `names` are the clusters'."""
     samples = np.array([each.name for each in programme.samples])
 
     def stacked(headings: tuple[str, str], curves: list[Floats]) -> dict[str, Any]:
@@ -211,6 +205,4 @@ def write_pointed(
     if any(each.magnification.size for each in programme.samples):
         corrections = [each.magnification for each in programme.samples]
         tables["magnification"] = stacked(("convergence", "factor"), corrections)
-    files = {key: write(key, columns) for key, columns in tables.items()}
-    distributions = ((each.redshift, each.counts) for each in programme.samples)
-    return files | {"source_redshifts": written_entry(files["source_redshifts"], distributions)}
+    return tables

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.dataset.tables.table import select_rows
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 
 #: In Mpc/h in the fiducial cosmology. Divided by 1 + z, it is the outer end of the lensing calibration.
@@ -21,7 +22,7 @@ class ShearProfiles(NamedTuple):
     rescale: Floats  #: the same shape; B Eq. 11
 
     def select(self, rows: Mask | Integers) -> "ShearProfiles":
-        return ShearProfiles._make(column[rows] for column in self)
+        return select_rows(self, rows)
 
     def joined(self, other: "ShearProfiles") -> "ShearProfiles":
         return ShearProfiles._make(map(np.concatenate, zip(self, other, strict=True)))

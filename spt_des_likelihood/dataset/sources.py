@@ -16,7 +16,7 @@ from spt_des_likelihood.dataset.tables.adaptation import cut_notes, require_know
 from spt_des_likelihood.dataset.tables.chunks import CHUNK_ROWS, count_rows, read_chunks
 from spt_des_likelihood.dataset.tables.descriptions import TableLayout
 from spt_des_likelihood.dataset.tables.duplicates import Keyed, pair_keys, without_duplicates
-from spt_des_likelihood.dataset.tables.table import Table
+from spt_des_likelihood.dataset.tables.table import Table, select_rows
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
 
@@ -41,7 +41,7 @@ class Sources(NamedTuple):
 
     def pieces(self) -> Iterator["Sources"]:
         for start in range(0, len(self.e_t), CHUNK_ROWS):
-            yield Sources._make(column[start : start + CHUNK_ROWS] for column in self)
+            yield select_rows(self, slice(start, start + CHUNK_ROWS))
 
 
 class _Sums(NamedTuple):
@@ -56,14 +56,6 @@ class _Sums(NamedTuple):
     ww_ee: Floats
     ww_e: Floats
     www: Floats
-
-
-class Reduction(NamedTuple):
-    """Each row of the profiles holds one source bin of one annulus."""
-
-    profiles: ShearProfiles  #: at the radii that the lensing calibration is for
-    outskirts: ShearProfiles
-    notes: list[str]
 
 
 def read_sources(
@@ -131,7 +123,7 @@ def reduce_sources(
     redshift: Floats,
     shape_noise: Mapping[str, float],
     source: object,
-) -> Reduction:
+) -> tuple[ShearProfiles, ShearProfiles, str]:
     """`redshift` is each cluster's. A bin that `shape_noise` leaves out has its sigma_eff measured."""
     bins, usable = lensing.sources.bins, lensing.sources.usable(redshift)
     if unknown := shape_noise.keys() - set(map(str, bins)):
@@ -150,10 +142,10 @@ def reduce_sources(
         too_far += int(np.sum(radius >= MAX_SOURCE_RADIUS))
         used = (radius >= lensing.inner_radius) & (radius < MAX_SOURCE_RADIUS) & (piece.weight > 0)
         used &= usable[piece.cluster, piece.bin]
-        cluster, source_bin = piece.cluster[used], piece.bin[used]
+        cluster, theta, source_bin, e, w, r = select_rows(piece, used)
         ring = inside + np.floor(np.log(radius[used] / outer[cluster]) / _LN_WIDTH).astype(np.int64)
         cell = np.ravel_multi_index((cluster, ring, source_bin), shape)
-        theta, e, w, r = (each[used].astype(float) for each in (piece.theta_arcmin, *piece[3:]))
+        theta, e, w, r = (each.astype(float) for each in (theta, e, w, r))
         we, ww = w * e, w * w
         terms = _Sums(np.ones(len(w)), w, w * r, we, w * np.log(theta), ww, we * we, w * we, w * ww)
         for total, term in zip(totals, terms, strict=True):
@@ -166,11 +158,11 @@ def reduce_sources(
 
     if not len(cell := np.flatnonzero(totals.w)):
         raise InputError(f"{source}: no source has a weight and a bin behind its cluster")
-    sums = _Sums._make(total[cell] for total in totals)
+    sums = select_rows(totals, cell)
     cluster, ring, source_bin = np.unravel_index(cell, shape)
     noise, response = np.zeros((2, len(bins)))
     for place in np.unique(source_bin):
-        own = _Sums._make(each[source_bin == place] for each in sums)
+        own = select_rows(sums, source_bin == place)
         given = shape_noise.get(str(bins[place]))
         response[place] = _mean_response(own, bins[place], source)
         noise[place] = given * response[place] if given else _ellipticity_noise(own, bins[place], source)
@@ -187,11 +179,9 @@ def reduce_sources(
     weight = response[source_bin] * sums.w
     error = noise[source_bin] * np.sqrt(sums.ww) / weight
     rows = ShearProfiles(cluster, theta, sums.w_e / weight, error, weight[:, None] * is_own_bin, is_own_bin)
-    notes = [
-        f"{int(sums.size[ring < inside].sum())} of {count} sources are at the calibrated radii, "
-        "in bins behind their clusters"
-    ]
-    return Reduction(rows.select(ring < inside), rows.select(ring >= inside), notes)
+    calibrated = int(sums.size[ring < inside].sum())
+    note = f"{calibrated} of {count} sources are at the calibrated radii, in bins behind their clusters"
+    return rows.select(ring < inside), rows.select(ring >= inside), note
 
 
 def _mean_response(sums: _Sums, number: int, source: object) -> float:

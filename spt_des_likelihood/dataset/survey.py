@@ -10,8 +10,11 @@ from spt_des_likelihood.dataset.calibration import Contamination, LensingCalibra
 from spt_des_likelihood.dataset.documents import read_yaml
 from spt_des_likelihood.dataset.manifest import Manifest
 from spt_des_likelihood.dataset.pointed import Programme, read_programme
-from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts as SourceRedshifts
-from spt_des_likelihood.dataset.source_redshifts import read_source_redshifts, sorted_redshifts
+from spt_des_likelihood.dataset.source_redshifts import (
+    SourceRedshifts,
+    read_source_redshifts,
+    sorted_redshifts,
+)
 from spt_des_likelihood.dataset.tables.table import Table, TableSource
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
@@ -91,6 +94,12 @@ class Survey:
         """The same survey with these keys of its manifest replaced."""
         return replace(self, manifest=self.manifest.model_copy(update=keys))
 
+    def with_lensing(self, lensing: LensingSurvey, **keys: Any) -> "Survey":
+        """The same survey with this DES lensing, and these keys of its manifest's 'des_lensing' replaced."""
+        assert self.manifest.des_lensing is not None
+        declared = self.manifest.des_lensing.model_copy(update=keys)
+        return replace(self.changed(des_lensing=declared), des_lensing=lensing)
+
     def with_targets_scaled(self, factor: float) -> "Survey":
         """The survey whose mocks follow up `factor` times as many clusters."""
 
@@ -100,27 +109,20 @@ class Survey:
             count = {"count": round(factor * targets.count)}
             return declared.model_copy(update={"targets": targets.model_copy(update=count)})
 
-        kinds = ("pointed_lensing", "measurements")
         return self.changed(
-            **{
-                kind: {name: scaled(each) for name, each in getattr(self.manifest, kind).items()}
-                for kind in kinds
-            }
+            pointed_lensing={name: scaled(each) for name, each in self.manifest.pointed_lensing.items()},
+            measurements={name: scaled(each) for name, each in self.manifest.measurements.items()},
         )
 
     def with_source_level(self, wanted: bool) -> "Survey":
         """The survey whose mocks have source-level DES shear, or else profiles."""
-        lensing, declared = self.des_lensing, self.manifest.des_lensing
-        if lensing is None or declared is None:
+        if (lensing := self.des_lensing) is None or self.manifest.des_lensing is None:
             if wanted:
                 raise InputError("the survey has no 'des_lensing', so its mocks can have no sources")
             return self
-        files: dict[str, Any] = dict.fromkeys(("profiles", "other_profiles", "shape_noise"))
-        files["sources"] = SOURCES_FILE if wanted else None
-        return replace(
-            self.changed(des_lensing=declared.model_copy(update=files)),
-            des_lensing=lensing.apart() if wanted else lensing._replace(bins_apart=False),
-        )
+        lensing = lensing.apart() if wanted else lensing._replace(bins_apart=False)
+        dropped = dict.fromkeys(("profiles", "other_profiles", "shape_noise"))
+        return self.with_lensing(lensing, sources=SOURCES_FILE if wanted else None, **dropped)
 
     def without_lensing(self) -> "Survey":
         """The survey whose mocks have only xi and richness."""
@@ -196,7 +198,7 @@ def _fields(table: Table, cuts: RichnessCuts) -> Fields:
 def _richness_cuts(table: Table, used: Strings, manifest: Manifest) -> RichnessCuts:
     redshift, order = sorted_redshifts(table)
     low, high = manifest.redshift_range
-    if redshift[0] > low + 1e-6 or redshift[-1] < high - 1e-6:
+    if redshift[0] > low + ROUNDING or redshift[-1] < high - ROUNDING:
         raise InputError(
             f"{table.source}: 'redshift' runs from {redshift[0]:g} to {redshift[-1]:g}; "
             f"add rows to cover the redshift_range, {low:g} to {high:g}"

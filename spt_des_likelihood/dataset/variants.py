@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -22,10 +22,10 @@ from spt_des_likelihood.dataset.manifest import (
 )
 from spt_des_likelihood.dataset.pointed import PointedData
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
+from spt_des_likelihood.dataset.tables.table import Columns, select_rows
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Mask
 
-Rows = TypeVar("Rows", bound=Any)
 _MODEL_KEYS = ("richness_noise", "mass_function", "growth_edges")
 _LENSING_KEYS = ("center", "photo_z", "inner_radius")
 
@@ -96,13 +96,9 @@ class Variant(Schema):
                 f"{declared.inner_radius:g} Mpc/h"
             )
         declared = declared.model_copy(update=changes)
-        lensing = lensing._replace(
-            calibration=read_calibration(declared, Path("options")), inner_radius=declared.inner_radius
-        )
-        return replace(
-            survey.changed(des_lensing=declared),
-            des_lensing=lensing.apart() if lensing.bins_apart else lensing,
-        )
+        calibration = read_calibration(declared, Path("options"))
+        lensing = lensing._replace(calibration=calibration, inner_radius=declared.inner_radius)
+        return survey.with_lensing(lensing.apart() if lensing.bins_apart else lensing, **changes)
 
     def _cut(self, dataset: Dataset) -> Dataset:
         clusters, candidates, xi_min = dataset.clusters, dataset.candidates, self.xi_min or 0
@@ -110,7 +106,7 @@ class Variant(Schema):
         kept = (clusters.xi >= xi_min) & (clusters.redshift >= low) & (clusters.redshift <= high)
         if not kept.any():
             raise InputError("no cluster passes redshift_min, redshift_max and xi_min")
-        candidates = _select(candidates, (candidates.xi >= xi_min) & (candidates.redshift_limit < high))
+        candidates = select_rows(candidates, (candidates.xi >= xi_min) & (candidates.redshift_limit < high))
         # A candidate's term allows for any redshift from its limit up, so no cut may fall in that range.
         if undecided := np.count_nonzero((candidates.redshift_limit < low) | np.isfinite(high)):
             raise InputError(
@@ -120,19 +116,15 @@ class Variant(Schema):
         return replace(_of_clusters(dataset, kept), candidates=candidates)
 
 
-def _select(rows: Rows, kept: Mask) -> Rows:
-    return rows._make(column[kept] for column in rows)
-
-
 def _of_clusters(dataset: Dataset, kept: Mask) -> Dataset:
     new_row = np.cumsum(kept) - 1
 
-    def remaining(rows: Rows) -> Rows:
-        return rows and _select(rows._replace(cluster=new_row[rows.cluster]), kept[rows.cluster])
+    def remaining(rows: Columns) -> Columns:
+        return rows and select_rows(rows._replace(cluster=new_row[rows.cluster]), kept[rows.cluster])
 
     return replace(
         dataset,
-        clusters=_select(dataset.clusters, kept),
+        clusters=select_rows(dataset.clusters, kept),
         des_profiles=remaining(dataset.des_profiles),
         des_other_profiles=remaining(dataset.des_other_profiles),
         des_outskirts=remaining(dataset.des_outskirts),

@@ -1,6 +1,5 @@
 """A validation recipe: how its mocks are drawn, and how they are analysed."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -59,11 +58,5 @@ def recalibrated(survey: Survey, changes: CalibrationChanges) -> Survey:
     if survey.des_lensing is None or survey.manifest.des_lensing is None:
         raise InputError("'calibration' is given, but the survey has no DES lensing")
     parts = _merged(survey.des_lensing.calibration.model_dump(), changes)
-    declared = survey.manifest.des_lensing.model_copy(update={"calibration": "changed"})
-    return replace(
-        survey,
-        manifest=survey.manifest.model_copy(update={"des_lensing": declared}),
-        des_lensing=survey.des_lensing._replace(
-            calibration=validated(LensingCalibration, parts, "calibration")
-        ),
-    )
+    lensing = survey.des_lensing._replace(calibration=validated(LensingCalibration, parts, "calibration"))
+    return survey.with_lensing(lensing, calibration="changed")

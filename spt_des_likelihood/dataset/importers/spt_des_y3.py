@@ -40,19 +40,15 @@ def import_spt_des_y3(source: Path, *, blind: bool) -> Dataset:
     programmes, notes = {}, [f"There is no HST shear file in {source}, so the dataset has DES lensing alone"]
     if path := find_hst_shear(source):
         clusters = tables["clusters"]
-        hst, outside = hst_tables(
-            path, dict(zip(clusters.text("name").tolist(), clusters.numbers("redshift"), strict=True))
-        )
+        redshifts = dict(zip(clusters.text("name").tolist(), clusters.numbers("redshift"), strict=True))
+        hst, outside = hst_tables(path, redshifts)
         tables |= {f"hst {key}": table for key, table in hst.items()}
         built_in = read_survey().manifest.pointed_lensing["hst"]
-        files = {key: f"hst {key}" for key in hst} | {
-            "source_redshifts": as_tabulated("hst source_redshifts")
-        }
+        files: dict[str, Any] = {key: f"hst {key}" for key in hst}
+        files["source_redshifts"] = as_tabulated(files["source_redshifts"])
         programmes["hst"] = built_in.model_copy(update=files)
-        notes = [
-            f"HST shear is from {path.name}",
-            *(f"{name} has HST shear, but is not in the sample" for name in outside),
-        ]
+        notes = [f"HST shear is from {path.name}"]
+        notes += [f"{name} has HST shear, but is not in the sample" for name in outside]
     manifest = Manifest(
         format=1,
         mass_definition="200c",

@@ -32,10 +32,8 @@ def import_spt_sz_2019(source: Path, *, blind: bool) -> Dataset:
             f"{source} lacks {_CATALOGUE} or the Megacam folder; name a clone of "
             "github.com/SebastianBocquet/SPT_SZ_cluster_likelihood"
         )
-    content: dict[str, Any] = read_yaml(SURVEY / FILE_NAME) | {
-        "clusters": "clusters",
-        "candidates": "candidates",
-    }
+    content = read_yaml(SURVEY / FILE_NAME)
+    content.update(clusters="clusters", candidates="candidates")
     megacam = content["pointed_lensing"]["megacam"]
     megacam |= {key: key for key in ("lenses", "profiles", "source_redshifts")}
     content["measurements"]["xray"]["table"] = "xray"

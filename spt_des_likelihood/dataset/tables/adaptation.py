@@ -51,9 +51,8 @@ def adapted(table: Table, layout: TableLayout) -> Table:
     kept, left_out = np.ones(len(table), dtype=bool), Counter[str]()
     for text in layout.cuts:
         cut = Cut.parse(text)
-        if (name := column_key(cut.column)) in layout.columns and name not in map(
-            column_key, layout.in_file([name])
-        ):
+        name = column_key(cut.column)
+        if name in layout.columns and name not in map(column_key, layout.in_file([name])):
             _require_no_unit(table, name, text, layout)
         passed = _passes(table, cut, text)
         left_out[text] += int(np.sum(kept & ~passed))

@@ -20,8 +20,8 @@ Keys = NDArray[np.uint64]
 Piece = TypeVar("Piece")
 
 _VALUE_BITS = 24
-#: On the sky, a place is a cell 1 arcsec wide. The lowest bits are its place in a block of 8 by 8.
-_BLOCK_BITS = 6
+#: On the sky, a place is a cell 1 arcsec wide. The lowest bits are its place in a square of 8 by 8.
+_CELL_BITS = 6
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _KEYS_IN_MEMORY = 2**22
 _PART_STARTS = np.arange(1024, dtype=np.uint64) << np.uint64(54)
@@ -63,11 +63,11 @@ def pair_keys(table: Table, cluster: Integers, theta: Floats, e_t: Floats) -> Ke
 def sky_keys(table: Table, rows: Mask, ra_deg: Floats, dec_deg: Floats, values: Iterable[Floats]) -> Keyed:
     y = ((dec_deg + 90) * 3600).astype(np.int64)
     x = ((ra_deg + 360 * (ra_deg < 0)) * 3600 * _BAND_COSINES[y >> 3]).astype(np.int64)
-    # An odd factor keeps the blocks apart, and spreads them evenly over the keys.
-    block = ((y >> 3) * 162_001 + (x >> 3)).view(np.uint64) * _ODD << np.uint64(_VALUE_BITS + _BLOCK_BITS)
+    # An odd factor keeps the squares apart, and spreads them evenly over the keys.
+    square = ((y >> 3) * 162_001 + (x >> 3)).view(np.uint64) * _ODD << np.uint64(_VALUE_BITS + _CELL_BITS)
     cell = ((y & 7) << 3 | x & 7).view(np.uint64) << np.uint64(_VALUE_BITS)
     step_arcsec = 3600 * np.diff(np.unique(dec_deg[:10_000])).min(initial=1)
-    return Keyed(table, rows, _keys(block | cell, values), bool(step_arcsec < 0.5))
+    return Keyed(table, rows, _keys(square | cell, values), bool(step_arcsec < 0.5))
 
 
 def _pairs(ordered: Keys, ignored_bits: int = 0) -> int:
@@ -138,7 +138,7 @@ class _DuplicateCheck:
 
     def finish(self, read_again: Callable[[], Iterable[Keyed]]) -> None:
         """Refuse a table that has duplicates. It is read again only to name two of them."""
-        levels = 0, _VALUE_BITS, _VALUE_BITS + _BLOCK_BITS
+        levels = 0, _VALUE_BITS, _VALUE_BITS + _CELL_BITS
         pairs, examples = np.zeros(3, dtype=np.int64), {}
         for keys in self._parts():
             found = [_pairs(keys, bits) for bits in levels]
@@ -147,14 +147,12 @@ class _DuplicateCheck:
                 if count and bits not in examples:
                     shifted = keys >> np.uint64(bits)
                     examples[bits] = shifted[np.argmax(shifted[1:] == shifted[:-1])]
-        copies, same_place, same_block = pairs.tolist()
+        copies, same_place, same_square = pairs.tolist()
         if _is_excess(copies, same_place * self._chance_of_same_value(), 2):
             bits, what = 0, f"{copies} pairs of rows have the same place and measurement"
-        elif self._resolves_cells and _is_excess(same_place, same_block / 2**_BLOCK_BITS, 5):
-            bits, what = (
-                _VALUE_BITS,
-                f"{same_place} pairs of rows are within 1 arcsec, far more than by chance",
-            )
+        elif self._resolves_cells and _is_excess(same_place, same_square / 2**_CELL_BITS, 5):
+            bits = _VALUE_BITS
+            what = f"{same_place} pairs of rows are within 1 arcsec, far more than by chance"
         else:
             return
         places: list[str] = []

@@ -29,8 +29,7 @@ def open_tables(
     path: Path, layout: TableLayout, keys: Sequence[str], columns: Sequence[str]
 ) -> Iterator[list[StoredTable]]:
     """In text, the header is a line with one of `keys`. In HDF5, the `columns` may lie in several groups."""
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file")
+    check_file(path)
     try:
         with path.open("rb") as file:
             start = file.read(8192)
@@ -138,15 +137,15 @@ def _fits_stream(
 def _parquet_table(path: Path, file: Any) -> StoredTable:
     schema = file.schema_arrow
 
-    def converted(headings: Sequence[str], batch: Any) -> Table:
+    def converted(headings: Sequence[str], piece: Any) -> Table:
         names = [heading_of(path, name, schema.names) for name in headings]
         units = [(schema.field(name).metadata or {}).get(b"unit") or noted.get(name) for name in names]
-        return Table(path, headings, [_from_arrow(batch[name]) for name in names], units=units)
+        return Table(path, headings, [_from_arrow(piece[name]) for name in names], units=units)
 
     def stream(headings: Sequence[str], rows: int) -> Stream:
         names = [heading_of(path, name, schema.names) for name in headings]
-        batches = file.iter_batches(rows, columns=names, use_threads=False)
-        return Stream(file.metadata.num_rows, map(partial(converted, headings), batches))
+        pieces = file.iter_batches(rows, columns=names, use_threads=False)
+        return Stream(file.metadata.num_rows, map(partial(converted, headings), pieces))
 
     def whole() -> Table:
         check_file(path, MAX_TABLE_BYTES)

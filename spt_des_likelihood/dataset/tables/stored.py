@@ -72,9 +72,9 @@ def chosen_table(
 
 def heading_of(path: Path, name: str, headings: Collection[str]) -> str:
     """The file's own spelling of the column `name`."""
-    found = (
-        [name] if name in headings else [each for each in headings if column_key(each) == column_key(name)]
-    )
+    if name in headings:
+        return name
+    found = [each for each in headings if column_key(each) == column_key(name)]
     if not found:
         raise InputError(f"{path}: there is no column '{name}'; {suggestion(name, headings)}")
     if len(found) > 1:
