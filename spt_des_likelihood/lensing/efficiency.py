@@ -48,22 +48,19 @@ class DistanceRatios:
     def __init__(self, samples: Sequence[SourceSample], lens_redshift: Floats) -> None:
         # Times ln(1 + z) the cotangent is smooth, so the sums over sources are linear in its grid values.
         self._share_behind = np.empty(len(samples))
-        self._to_means = np.empty((2, len(samples), DISTANCE_GRID.size))
+        self._to_mean, self._to_square = np.empty((2, len(samples), DISTANCE_GRID.size))
         for place, (sample, redshift) in enumerate(zip(samples, lens_redshift, strict=True)):
             behind = sample.redshift > redshift
             share, stretch = sample.counts[behind] / sample.counts.sum(), np.log1p(sample.redshift[behind])
             self._share_behind[place] = share.sum()
-            self._to_means[:, place] = [share / stretch, share / stretch**2] @ DISTANCE_GRID.interpolation(
-                stretch
-            )
+            to_sources = DISTANCE_GRID.interpolation(stretch)
+            self._to_mean[place], self._to_square[place] = [share / stretch, share / stretch**2] @ to_sources
 
     def __call__(self, background: Background, lens_distance: Floats) -> tuple[Floats, Floats]:
         """`lens_distance` is the D_M of each sample's lens."""
-        smooth = np.full(DISTANCE_GRID.size, 1 / HUBBLE_DISTANCE)
-        smooth[1:] = DISTANCE_GRID.nodes[1:] * _cotangent(
-            background.transverse_distance[1:], background.omega_k
-        )
-        mean, mean_square = self._to_means[0] @ smooth, self._to_means[1] @ smooth**2
+        source = _cotangent(background.transverse_distance[1:], background.omega_k)
+        smooth = np.append(1 / HUBBLE_DISTANCE, DISTANCE_GRID.nodes[1:] * source)
+        mean, mean_square = self._to_mean @ smooth, self._to_square @ smooth**2
         lens = _cotangent(lens_distance, background.omega_k)
         gap = self._share_behind * lens - mean
         return lens_distance * gap, lens_distance**2 * (lens * (gap - mean) + mean_square)

@@ -16,9 +16,8 @@ class MassMap:
         self._pixel_size = pixel_size
         self._unit = float(np.abs(surface).max()) or 1.0  # so that single precision cannot overflow
         self._surface = (surface / self._unit).astype(np.float32)
-        self._shear = fft.ifft2(fft.fft2(self._surface, kernel.shape) * kernel, overwrite_x=True)[
-            :size, :size
-        ]
+        padded = fft.ifft2(fft.fft2(self._surface, kernel.shape) * kernel, overwrite_x=True)
+        self._shear = padded[:size, :size]
 
     def at(self, position: Complexes) -> tuple[Floats, Complexes]:
         pixels = np.array([position.real, position.imag]) / self._pixel_size + (len(self._surface) - 1) / 2

@@ -23,33 +23,38 @@ class Radius(NamedTuple):
     ln: Real
 
 
-def exact_shapes(x: Floats) -> tuple[Floats, Floats]:
+class Densities(NamedTuple):
+    surface: Real  #: Sigma(R)
+    excess: Real  #: Delta Sigma(R) = the mean of Sigma inside R, less Sigma(R)
+
+
+def exact_shapes(x: Floats) -> Densities:
     """Sigma and Delta Sigma over 2 rho_s r_s, at x = r / r_s other than 1 (Bartelmann 1996)."""
     root = np.sqrt(np.abs(x**2 - 1))
     angle = np.where(x < 1, np.arccosh(np.maximum(1 / x, 1)), np.arccos(np.minimum(1 / x, 1))) / root
     surface = (1 - angle) / (x**2 - 1)
-    return surface, 2 * (angle + np.log(x / 2)) / x**2 - surface
+    return Densities(surface, 2 * (angle + np.log(x / 2)) / x**2 - surface)
 
 
-def _fit_shape(which: int) -> tuple[float, ...]:
+def _fit_shape(name: str) -> tuple[float, ...]:
     """Times (1 + x)^2, each shape is nearly linear in ln x at both ends; the fit is good to 5e-6."""
 
     def flattened(ln_x: Floats) -> Floats:
-        return exact_shapes(np.exp(ln_x))[which] * (1 + np.exp(ln_x)) ** 2
+        return getattr(exact_shapes(np.exp(ln_x)), name) * (1 + np.exp(ln_x)) ** 2
 
     return fit_polynomial(flattened, _LN_X_MIN, _LN_X_MAX, degree=18)
 
 
-_SURFACE, _EXCESS = _fit_shape(0), _fit_shape(1)
+_SURFACE, _EXCESS = _fit_shape("surface"), _fit_shape("excess")
 
 
 @formula
-def shapes(radius: Radius, inverse_scale_radius: Radius) -> tuple[Real, Real]:
+def shapes(radius: Radius, inverse_scale_radius: Radius) -> Densities:
     """`exact_shapes` with no branch or transcendental function."""
     ln_x = clip(radius.ln + inverse_scale_radius.ln, _LN_X_MIN, _LN_X_MAX)
     one_plus_x = 1 + radius.value * inverse_scale_radius.value
     falloff = 1 / (one_plus_x * one_plus_x)
-    return horner(ln_x, _SURFACE) * falloff, horner(ln_x, _EXCESS) * falloff
+    return Densities(horner(ln_x, _SURFACE) * falloff, horner(ln_x, _EXCESS) * falloff)
 
 
 @formula
@@ -62,9 +67,8 @@ def ln_mass_ratio(concentration: Real, overdensity: Real) -> Real:
     """ln(M / M200c) for the mass within `overdensity` times the critical density, given c200c."""
     x = np.geomspace(500, 0.01, 5000)
     density = overdensity / 200 * _enclosed(concentration) / concentration**3
-    return np.interp(np.log(density), np.log(_enclosed(x) / x**3), np.log(_enclosed(x))) - np.log(
-        _enclosed(concentration)
-    )
+    ln_enclosed = np.interp(np.log(density), np.log(_enclosed(x) / x**3), np.log(_enclosed(x)))
+    return ln_enclosed - np.log(_enclosed(concentration))
 
 
 @formula

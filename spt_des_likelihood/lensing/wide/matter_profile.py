@@ -9,7 +9,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY
 from spt_des_likelihood.dataset.profile_table import ScaledProfile, read_profile_table
-from spt_des_likelihood.lensing.nfw import Radius, exact_shapes, ln_halo_radius, nfw_scales
+from spt_des_likelihood.lensing.nfw import Densities, Radius, exact_shapes, ln_halo_radius, nfw_scales
 from spt_des_likelihood.lensing.wide.wide_shear import (
     CONCENTRATION,
     LensGeometry,
@@ -45,15 +45,16 @@ class ProfileGrid(NamedTuple):
     """A table of the model profile, ready to interpolate."""
 
     redshift: Floats
-    values: Floats  #: shape (redshifts, `_LN_RADII`, 2): the rescaled Sigma and Delta Sigma
+    densities: Densities  #: over R200c rho_crit, each of shape (redshifts, `_LN_RADII`)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "ProfileGrid":
         table = read_profile_table(Path(path).expanduser())
-        return cls(np.array([each.redshift for each in table]), np.array(list(map(_resampled, table))))
+        densities = Densities(*map(np.array, zip(*map(_resampled, table), strict=True)))
+        return cls(np.array([each.redshift for each in table]), densities)
 
 
-def _resampled(profile: ScaledProfile) -> Floats:
+def _resampled(profile: ScaledProfile) -> Densities:
     """The ratio to NFW is a spline in ln radius, and keeps its end values outside the table."""
     from scipy.integrate import cumulative_trapezoid
     from scipy.interpolate import CubicSpline
@@ -61,19 +62,20 @@ def _resampled(profile: ScaledProfile) -> Floats:
     ln_radius = np.log(profile.scaled_radius)
     inside = np.clip(_LN_RADII, ln_radius[0], ln_radius[-1])
     # The offset keeps clear of the removable singularity of NFW at one scale radius.
-    at_rows, on_grid = scaled_nfw(profile.scaled_radius * (1 + 1e-5 * math.pi)), scaled_nfw(np.exp(_LN_RADII))
-    excess = on_grid[1] * CubicSpline(ln_radius, profile.delta_sigma / at_rows[1])(inside)
+    at_rows = Densities(*scaled_nfw(profile.scaled_radius * (1 + 1e-5 * math.pi)))
+    on_grid = Densities(*scaled_nfw(np.exp(_LN_RADII)))
+    excess = on_grid.excess * CubicSpline(ln_radius, profile.delta_sigma / at_rows.excess)(inside)
     if np.isfinite(profile.sigma).all():
-        surface = on_grid[0] * CubicSpline(ln_radius, profile.sigma / at_rows[0])(inside)
+        surface = on_grid.surface * CubicSpline(ln_radius, profile.sigma / at_rows.surface)(inside)
     else:  # by S Eq. 3 and 7, the mean Sigma inside R falls with ln R at the rate 2 Delta Sigma
         surface = 2 * cumulative_trapezoid(excess[::-1], -_LN_RADII[::-1], initial=0)[::-1] - excess
-    return np.c_[surface, excess]
+    return Densities(surface, excess)
 
 
 class _PaddedAnnuli(NamedTuple):
-    """Padded to whole blocks of lanes."""
+    """Padded to whole batches of lanes."""
 
-    lens: Integers  #: (blocks, WIDTH)
+    lens: Integers  #: (batches, WIDTH)
     angle: Floats
     ln_angle: Floats
     response: Floats  #: (source bins, annuli)
@@ -100,9 +102,8 @@ class ProfileShear:
         distance = Radius(geometry.angular_distance, np.log(geometry.angular_distance))
         if self._table:
             ln_radius, unit = halo_units(ln_mass, geometry.ln_expansion_rate)
-            densities = _tabulated(
-                self._annuli, self._table.values, self._place, distance.ln - ln_radius, unit
-            )
+            ln_per_angle = distance.ln - ln_radius
+            densities = _tabulated(self._annuli, self._table.densities, self._place, ln_per_angle, unit)
         else:
             densities = _nfw(self._annuli, self._core, distance, geometry.ln_expansion_rate, ln_mass)
         return _reduced_shear(self._annuli, densities, geometry.efficiency)
@@ -111,63 +112,68 @@ class ProfileShear:
 @kernel
 def _nfw(
     annuli: _PaddedAnnuli, cores: Radius, distance: Radius, ln_expansion_rate: Floats, ln_mass: Floats
-) -> Floats:
-    """Sigma and Delta Sigma, shape (2, masses, annuli)."""
-    densities = np.empty((2, len(ln_mass), len(annuli.angle)))
-    lanes, angle, ln_angle = as_lanes(densities), as_lanes(annuli.angle), as_lanes(annuli.ln_angle)
-    for block in range(len(annuli.lens)):
-        lens = annuli.lens[block]
+) -> Densities:
+    """In h Msun / Mpc^2, each of shape (masses, annuli)."""
+    shape = len(ln_mass), len(annuli.angle)
+    densities = Densities(np.empty(shape), np.empty(shape))
+    surface, excess = as_lanes(densities.surface), as_lanes(densities.excess)
+    angle, ln_angle = as_lanes(annuli.angle), as_lanes(annuli.ln_angle)
+    for batch in range(len(annuli.lens)):
+        lens = annuli.lens[batch]
         core = Radius(gather(cores.value, lens), gather(cores.ln, lens))
         radius = Radius(
-            angle[block] * gather(distance.value, lens), ln_angle[block] + gather(distance.ln, lens)
+            angle[batch] * gather(distance.value, lens), ln_angle[batch] + gather(distance.ln, lens)
         )
         ln_rate = gather(ln_expansion_rate, lens)
         for node in range(len(ln_mass)):
             halo = miscentered_halo(gather(ln_mass[node], lens), ln_rate, core)
-            lanes[0, node, block], lanes[1, node, block] = surface_densities(halo, radius)
+            surface[node, batch], excess[node, batch] = surface_densities(halo, radius)
     return densities
+
+
+@formula
+def _bilinear(table: Floats, row: float, column: float) -> float:
+    """`table` at a fractional row and column."""
+    i, j = int(row), int(column)
+    next_i, across, along = min(i + 1, len(table) - 1), row - i, column - j
+    near = table[i, j] * (1 - along) + table[i, j + 1] * along
+    far = table[next_i, j] * (1 - along) + table[next_i, j + 1] * along
+    return near + across * (far - near)
 
 
 @kernel
 def _tabulated(
-    annuli: _PaddedAnnuli, table: Floats, place: Floats, ln_radius_per_angle: Floats, unit: Floats
-) -> Floats:
+    annuli: _PaddedAnnuli, table: Densities, place: Floats, ln_radius_per_angle: Floats, unit: Floats
+) -> Densities:
     """As `_nfw`. `place` is each lens's fractional row among the table's redshifts."""
-    densities, lenses = np.empty((2, len(unit), len(annuli.angle))), annuli.lens.ravel()
+    shape, lenses = (len(unit), len(annuli.angle)), annuli.lens.ravel()
+    surface, excess = np.empty(shape), np.empty(shape)
     per_step = 1 / (_LN_RADII[1] - _LN_RADII[0])
     for node in range(len(unit)):
         for annulus, lens in enumerate(lenses):
-            along = (annuli.ln_angle[annulus] + ln_radius_per_angle[node, lens] - _LN_RADII[0]) * per_step
-            along = min(along, len(_LN_RADII) - 1.001) if along > 0 else 0.0
-            row, column = int(place[lens]), int(along)
-            next_row, across, along = min(row + 1, len(table) - 1), place[lens] - row, along - column
-            for which in range(2):
-                near = table[row, column, which] * (1 - along) + table[row, column + 1, which] * along
-                far = (
-                    table[next_row, column, which] * (1 - along) + table[next_row, column + 1, which] * along
-                )
-                densities[which, node, annulus] = unit[node, lens] * (near + across * (far - near))
-    return densities
+            column = (annuli.ln_angle[annulus] + ln_radius_per_angle[node, lens] - _LN_RADII[0]) * per_step
+            column = min(column, len(_LN_RADII) - 1.001) if column > 0 else 0.0
+            row, scale = place[lens], unit[node, lens]
+            sigma, delta_sigma = _bilinear(table.surface, row, column), _bilinear(table.excess, row, column)
+            surface[node, annulus], excess[node, annulus] = scale * sigma, scale * delta_sigma
+    return Densities(surface, excess)
 
 
 @kernel
-def _reduced_shear(annuli: _PaddedAnnuli, densities: Floats, efficiencies: Floats) -> Floats:
-    shear = np.empty(densities.shape[1:])
-    shear_lanes, density_lanes, responses = as_lanes(shear), as_lanes(densities), as_lanes(annuli.response)
-    scratch = empty_lanes(2, len(efficiencies))
-    efficiency, response = scratch[0], scratch[1]
-    for block in range(len(annuli.lens)):
+def _reduced_shear(annuli: _PaddedAnnuli, densities: Densities, efficiencies: Floats) -> Floats:
+    shear = np.empty_like(densities.surface)
+    shear_lanes, responses = as_lanes(shear), as_lanes(annuli.response)
+    surfaces, excesses = as_lanes(densities.surface), as_lanes(densities.excess)
+    efficiency, response = empty_lanes(1, len(efficiencies))[0], empty_lanes(1, len(efficiencies))[0]
+    for batch in range(len(annuli.lens)):
         best = 1e-300
         for source_bin in range(len(efficiency)):
-            response[source_bin] = responses[source_bin, block]
-            own = gather(efficiencies[source_bin], annuli.lens[block])
+            response[source_bin] = responses[source_bin, batch]
+            own = gather(efficiencies[source_bin], annuli.lens[batch])
             efficiency[source_bin] = np.where(response[source_bin] > 0, own, 0.0)
             best = np.maximum(efficiency[source_bin], best)
         densest = _MAX_CONVERGENCE / best
         for node in range(len(shear)):
-            surface, excess = (
-                np.minimum(density_lanes[0, node, block], densest),
-                density_lanes[1, node, block],
-            )
-            shear_lanes[node, block] = mean_reduced_shear(surface, excess, efficiency, response)
+            surface, excess = np.minimum(surfaces[node, batch], densest), excesses[node, batch]
+            shear_lanes[node, batch] = mean_reduced_shear(surface, excess, efficiency, response)
     return shear

@@ -13,13 +13,11 @@ def member_fraction(
 ) -> Floats:
     """f_cl of B Eq. 19 to 22. Radii are in Mpc/h, in the fiducial cosmology."""
     inverse_scale = 10**model.log_concentration / np.cbrt(richness / PIVOT_RICHNESS)
+    inverse_scale_radius = Radius(inverse_scale, np.log(inverse_scale))
 
     def profile(at: Floats | float) -> Floats:
         flattened = np.maximum(at, miscentering_radius)
-        surface = shapes(Radius(flattened, np.log(flattened)), Radius(inverse_scale, np.log(inverse_scale)))[
-            0
-        ]
-        return surface
+        return shapes(Radius(flattened, np.log(flattened)), inverse_scale_radius).surface
 
     separation = np.subtract.outer(redshift, model.redshifts) / model.correlation_length
     evolution = np.exp(model.amplitude_offset + np.exp(-0.5 * separation**2) @ model.amplitudes)

@@ -26,9 +26,8 @@ def spt_position_error(kappa: Real, xi: Floats, theta_core_arcmin: Floats) -> Fl
 
 def offset_widths(model: Miscentering, clusters: Clusters) -> Floats:
     """The two Rayleigh scales of B Eq. 14 in Mpc/h, with Eq. 15 for SZ centres; shape (2, clusters)."""
-    widths = np.outer(
-        [model.sigma_0, model.sigma_1], richness_scaling(clusters.richness, model.richness_exponent)
-    )
+    scaling = richness_scaling(clusters.richness, model.richness_exponent)
+    widths = np.outer([model.sigma_0, model.sigma_1], scaling)
     if model.kappa is None:
         return widths
     angle = spt_position_error(model.kappa, clusters.xi, clusters.theta_core_arcmin)
@@ -37,8 +36,8 @@ def offset_widths(model: Miscentering, clusters: Clusters) -> Floats:
 
 def miscentering_radius(model: Miscentering, clusters: Clusters) -> Floats:
     """R_mis of B Eq. 18, in Mpc/h."""
-    widths = offset_widths(model, clusters)
-    return math.sqrt(math.pi / 2) * (model.rho * widths[0] + (1 - model.rho) * widths[1])
+    narrow, wide = offset_widths(model, clusters)
+    return math.sqrt(math.pi / 2) * (model.rho * narrow + (1 - model.rho) * wide)
 
 
 def draw_offsets(

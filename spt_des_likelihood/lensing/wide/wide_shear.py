@@ -10,8 +10,9 @@ from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, Redshi
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
+from spt_des_likelihood.dataset.tables.table import select_rows
 from spt_des_likelihood.lensing.efficiency import LensingEfficiency
-from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
+from spt_des_likelihood.lensing.nfw import Densities, Radius, nfw_scales, shapes
 from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.lensing.wide.miscentering import miscentering_radius
 from spt_des_likelihood.numerics.arrays import Floats, Real
@@ -32,17 +33,17 @@ class Halo(NamedTuple):
 @formula
 def miscentered_halo(ln_mass: Real, ln_expansion_rate: Real, core: Radius) -> Halo:
     inverse_scale_radius, amplitude = nfw_scales(ln_mass, ln_expansion_rate, CONCENTRATION)
-    excess = shapes(core, inverse_scale_radius)[1]
+    excess = shapes(core, inverse_scale_radius).excess
     return Halo(inverse_scale_radius, amplitude, core, excess * core.value * core.value)
 
 
 @formula
-def surface_densities(halo: Halo, radius: Radius) -> tuple[Real, Real]:
+def surface_densities(halo: Halo, radius: Radius) -> Densities:
     """Sigma and Delta Sigma of B Eq. 28 to 30, in h Msun / Mpc^2."""
     outside = Radius(np.maximum(radius.value, halo.core.value), np.maximum(radius.ln, halo.core.ln))
     surface, excess = shapes(outside, halo.inverse_scale_radius)
     excess = excess - halo.excess_at_core / (outside.value * outside.value)
-    return halo.amplitude * surface, halo.amplitude * excess
+    return Densities(halo.amplitude * surface, halo.amplitude * excess)
 
 
 @formula
@@ -71,7 +72,7 @@ class WideShearModel:
     def __init__(self, lensing: LensingSurvey, clusters: Clusters, profiles: ShearProfiles) -> None:
         #: The rows of `clusters` that have shear, and each annulus's place among them.
         self.lenses, self.lens_of_annulus = np.unique(profiles.cluster, return_inverse=True)
-        lenses = Clusters._make(column[self.lenses] for column in clusters)
+        lenses = select_rows(clusters, self.lenses)
         self.redshift = lenses.redshift
         self.core_radius = np.maximum(miscentering_radius(lensing.calibration.miscentering, lenses), 1e-9)
         self.angle = np.radians(profiles.theta_arcmin / 60)
@@ -93,8 +94,8 @@ class WideShearModel:
         self._efficiency = LensingEfficiency(lensing.sources, lenses.redshift)
 
     def geometry(self, background: Background) -> LensGeometry:
-        on_grid = np.array(background[:2]) @ DISTANCE_TO_REDSHIFT_GRID.T
-        distance, ln_expansion_rate = self._to_lenses(on_grid)
+        tables = np.array([background.transverse_distance, background.ln_expansion_rate])
+        distance, ln_expansion_rate = self._to_lenses(tables @ DISTANCE_TO_REDSHIFT_GRID.T)
         efficiency = self._efficiency(background, distance)
         return LensGeometry(distance / (1 + self.redshift), ln_expansion_rate, efficiency)
 
@@ -105,6 +106,5 @@ class WideShearModel:
         halo = miscentered_halo(ln_mass[lens], geometry.ln_expansion_rate[lens], Radius(core, np.log(core)))
         surface, excess = surface_densities(halo, Radius(radius, np.log(radius)))
         efficiency = np.where(self.response > 0, geometry.efficiency[:, lens], 0.0)
-        return mean_reduced_shear(surface, excess, efficiency, self.response), surface * efficiency.max(
-            axis=0
-        )
+        convergence = surface * efficiency.max(axis=0)
+        return mean_reduced_shear(surface, excess, efficiency, self.response), convergence
