@@ -99,30 +99,10 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
 )
 @click.option("--profile", type=PATH, help="A model profile for the sources.  [default: miscentered NFW]")
 @power
-def mock(
-    destination: Path,
-    seed: int,
-    values: Path | None,
-    like: Path | None,
-    area_scale: float,
-    shape_noise_scale: float,
-    sources: bool,
-    source_radius: float | None,
-    profile: Path | None,
-    power: str,
-) -> None:
+def mock(destination: Path, sources: bool, source_radius: float | None, **options: Any) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
-    drawn = draw_from_files(
-        destination,
-        seed,
-        values,
-        like,
-        area_scale=area_scale,
-        shape_noise_scale=shape_noise_scale,
-        source_radius=source_radius or (_SOURCE_RADIUS if sources else None),
-        profile=profile,
-        power=power,
-    )
+    radius = source_radius or (_SOURCE_RADIUS if sources else None)
+    drawn = draw_from_files(destination, source_radius=radius, **options)
     drawn.write(destination)
     click.echo(f"Wrote {destination}: {drawn.dataset}")
 

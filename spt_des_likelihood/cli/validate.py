@@ -2,14 +2,12 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from spt_des_likelihood.cli.options import PATH, choice
-
-if TYPE_CHECKING:
-    from spt_des_likelihood.validation.verdict import Verdict
+from spt_des_likelihood.errors import blaming
 
 
 @click.command()
@@ -32,12 +30,11 @@ def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes
 
     The exit status is 1 if the test fails.
     """
-    from spt_des_likelihood.errors import blaming
     from spt_des_likelihood.validation.campaign import process_pool, run_trials
     from spt_des_likelihood.validation.recipe import read_recipe
     from spt_des_likelihood.validation.verdict import judge
 
-    plan = read_recipe(recipe)
+    plan, output = read_recipe(recipe), output or Path(f"output/{recipe.stem}_{mode}")
     workers: Any = nullcontext()
     if mpi:
         from mpi4py.futures import MPICommExecutor
@@ -49,27 +46,7 @@ def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes
         if mpi and executor is None:  # a rank that has finished its share
             return
         with blaming(recipe):
-            verdict = judge(
-                run_trials(plan, mode, mocks, output or Path(f"output/{recipe.stem}_{mode}"), executor)
-            )
-    _show(verdict, mocks)
+            verdict = judge(run_trials(plan, mode, mocks, output, executor))
+    click.echo(verdict.table(mocks))
     if not verdict.passed:
         raise click.exceptions.Exit(1)
-
-
-def _show(verdict: "Verdict", mocks: int) -> None:
-    from spt_des_likelihood.validation.verdict import FALSE_ALARM_RATE
-
-    width = max(map(len, verdict.names))
-    click.echo(
-        f"{f'{mocks} mocks':{width}} {'bias / sigma':>16} {'pull width':>11} {'in 68%':>7} {'in 95%':>7}"
-    )
-    rows = zip(
-        verdict.names, verdict.bias, verdict.bias_error, verdict.pull_width, *verdict.coverage, strict=True
-    )
-    for name, bias, error, pulls, inner, outer in rows:
-        click.echo(f"{name:{width}} {bias:+7.3f} +- {error:5.3f} {pulls:11.2f} {inner:7.1%} {outer:7.1%}")
-    click.echo(f"{verdict.test}: p = {verdict.p_value:.2g}")
-    for miss in verdict.misses:
-        click.echo(f"Missed: {miss}")
-    click.echo(f"{'PASSED' if verdict.passed else 'FAILED'}, at a false-alarm rate of {FALSE_ALARM_RATE:.0%}")

@@ -37,10 +37,9 @@ def rows_needed(redshift: Floats, highest: float) -> slice:
             f"its redshifts end at {redshift[-1]:g}, but this dataset needs them up to {highest:g}"
         )
     rows = slice(int(np.searchsorted(redshift, highest - _ROUNDING)) + 1)
-    if (step := np.diff(redshift[rows]).max()) > min(MAX_REDSHIFT_STEP, highest / 5) + _ROUNDING:
-        raise InputError(
-            f"its redshifts are {step:.2g} apart; make that {min(MAX_REDSHIFT_STEP, highest / 5):.2g} or less"
-        )
+    allowed = min(MAX_REDSHIFT_STEP, highest / 5)
+    if (step := np.diff(redshift[rows]).max()) > allowed + _ROUNDING:
+        raise InputError(f"its redshifts are {step:.2g} apart; make that {allowed:.2g} or less")
     return rows
 
 
@@ -69,13 +68,10 @@ def tabulated_ln_sigma(
         )
     if not np.all(power > 0):
         raise InputError("it must be positive everywhere")
-    ln_sigma, slope = top_hat_ln_sigma(
-        wavenumber, power, np.exp(ln_lagrangian_radii(cosmology)) * cosmology.h0
-    )
-    stretch = np.log1p(redshift)
-    return _onto(REDSHIFT_GRID, stretch, ln_sigma.T).T, -np.exp(
-        _onto(REDSHIFT_GRID, stretch, np.log(-slope.T / 3))
-    ).T
+    radii, stretch = np.exp(ln_lagrangian_radii(cosmology)) * cosmology.h0, np.log1p(redshift)
+    ln_sigma, slope = top_hat_ln_sigma(wavenumber, power, radii)
+    ln_sigma = _onto(REDSHIFT_GRID, stretch, ln_sigma.T).T
+    return ln_sigma, -np.exp(_onto(REDSHIFT_GRID, stretch, np.log(-slope.T / 3))).T
 
 
 def _onto(grid: ChebyshevGrid, points: Floats, values: Floats) -> Floats:

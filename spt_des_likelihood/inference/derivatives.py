@@ -26,6 +26,10 @@ class Slopes(NamedTuple):
     derived: Floats  #: shape (parameters, derived)
     others: Floats  #: the gradient of the part of ln L that `fisher` leaves out
 
+    @property
+    def precision(self) -> Floats:
+        return self.fisher + self.prior_precision
+
 
 def possible(posterior: Posterior, vector: Floats) -> Point:
     return _if_possible(posterior(vector))
@@ -84,9 +88,8 @@ def observed_precision(posterior: Posterior, vector: Floats, covariance: Floats)
 
     whitened = np.diag([curvature(step) for step in steps])
     for a, b in combinations(range(len(steps)), 2):
-        whitened[a, b] = whitened[b, a] = (
-            curvature(steps[a] + steps[b]) - whitened[a, a] - whitened[b, b]
-        ) / 2
+        together = curvature(steps[a] + steps[b])
+        whitened[a, b] = whitened[b, a] = (together - whitened[a, a] - whitened[b, b]) / 2
     values, vectors = np.linalg.eigh(whitened)
     axes = np.linalg.solve(root.T, vectors)
     return axes * np.maximum(values, 0) @ axes.T

@@ -21,7 +21,7 @@ from spt_des_likelihood.inference.trials import Target, Visits, Workers, are_ins
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.threads import one_blas_thread
 
-#: Each batch, of which there is one for each walker in a round, has these many draws and exact calls.
+#: Each subsample, of which there is one for each walker in a round, has these many draws and exact calls.
 _DRAWS, _CALLS = 2000, 20
 _RATIO = 10.0
 #: This share of the calls is chosen without regard to the stand-in.
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     error: float
 
 
-class _Batch(NamedTuple):
+class _SubsampleTask(NamedTuple):
     mixture: Mixture
     guide: Guide
     ln_level: float  #: ln (r Z), roughly
@@ -50,11 +50,9 @@ def evidence_of(chain: Visits, guide: Guide, workers: Workers, generator: np.ran
         mixture = _mixture_for(np.unique(np.concatenate(early["vector"]), axis=0), guide, generator)
         ln_ratios = late["height"] - mixture.ln_density(vectors).reshape(late.shape)
         guess = float(np.median(ln_ratios))
-    found = []
+    found, ln_level = [], guess + np.log(_RATIO)
     for _ in range(_MAX_ROUNDS):
-        tasks = [
-            _Batch(mixture, guide, guess + np.log(_RATIO), each) for each in generator.spawn(chain.shape[1])
-        ]
+        tasks = [_SubsampleTask(mixture, guide, ln_level, each) for each in generator.spawn(chain.shape[1])]
         found += workers.map(_subsample, tasks)
         evidence, reducible = _bridge(ln_ratios - guess, *np.stack(found, axis=1) - [[[guess]], [[0]]])
         if evidence.error < _ERROR or reducible < evidence.error / 2:
@@ -70,38 +68,37 @@ def _mixture_for(points: Floats, guide: Guide, generator: np.random.Generator) -
     return Mixture.joined(parts, np.array([len(points) / 10, *map(len, groups)]))
 
 
-def _subsample(target: Target, batch: _Batch) -> Floats:
+def _subsample(target: Target, task: _SubsampleTask) -> Floats:
     """ln (P / g) at some draws from g, and weights with which they give the mean over g."""
     with one_blas_thread():
-        draws = batch.mixture.draw(_DRAWS, batch.generator)
+        draws = task.mixture.draw(_DRAWS, task.generator)
         draws = draws[are_inside(draws, target.low, target.high)]
-        ln_densities = batch.mixture.ln_density(draws)
-        predicted = expit(np.nan_to_num(batch.guide.heights(draws) - batch.ln_level - ln_densities))
+        ln_densities = task.mixture.ln_density(draws)
+        predicted = expit(np.nan_to_num(task.guide.heights(draws) - task.ln_level - ln_densities))
     if not len(draws):
         return np.zeros((2, _CALLS))
     predicted += 1e-100
     chances = _BLIND_SHARE / len(draws) + (1 - _BLIND_SHARE) * predicted / predicted.sum()
-    chosen = batch.generator.choice(len(draws), _CALLS, p=chances)
+    chosen = task.generator.choice(len(draws), _CALLS, p=chances)
     ln_ratios = target.trials(draws[chosen])["height"] - ln_densities[chosen]
     return np.array([ln_ratios, 1 / (chances[chosen] * _DRAWS * _CALLS)])
 
 
 def _bridge(in_chain: Floats, in_draws: Floats, weights: Floats) -> tuple[Evidence, float]:
-    """From ln (P / g), of shapes (steps, walkers) and (batches, calls).
+    """From ln (P / g), of shapes (steps, walkers) and (subsamples, calls).
 
-    Walkers are independent, and so are batches, so their scatter gives the error. Also returns the
-    part of it that more batches would lower.
+    Walkers are independent, and so are subsamples, so their scatter gives the error. Also returns the
+    part of it that more subsamples would lower.
     """
 
     def sides(ln_z: float) -> tuple[Floats, Floats]:
         level = ln_z + np.log(_RATIO)
-        return np.sum(weights * expit(in_draws - level), axis=1), expit(level - in_chain).mean(
-            axis=0
-        ) / _RATIO
+        by_subsample = np.sum(weights * expit(in_draws - level), axis=1)
+        return by_subsample, expit(level - in_chain).mean(axis=0) / _RATIO
 
     def gap(ln_z: float) -> float:
-        by_batch, by_walker = sides(ln_z)
-        return float(by_batch.mean() - by_walker.mean())
+        by_subsample, by_walker = sides(ln_z)
+        return float(by_subsample.mean() - by_walker.mean())
 
     if gap(-100) <= 0:
         return Evidence(np.nan, np.inf), np.inf

@@ -91,18 +91,14 @@ def fisher_fit(posterior: Posterior, start: Floats, *, hasty: bool = False) -> F
     """
     tolerance, steps = (1.0, 40) if hasty else (0.02, 100)
     peak, last, converged = _climb(posterior, start, None, tolerance=tolerance, steps=steps, hasty=hasty)
-    return _laplace(posterior, peak, last, _expected_precision(last), converged)
+    return _laplace(posterior, peak, last, last.precision, converged)
 
 
 def forecast(posterior: Posterior, oversampling: float) -> Fit:
     """The errors expected at the starting point, from a mock of `oversampling` times the survey."""
     found = slopes(posterior, posterior.start)
     expected = found._replace(likelihood=0 * found.likelihood, fisher=found.fisher / oversampling)
-    return _laplace(posterior, posterior.start, expected, _expected_precision(expected), converged=True)
-
-
-def _expected_precision(found: Slopes) -> Floats:
-    return found.fisher + found.prior_precision
+    return _laplace(posterior, posterior.start, expected, expected.precision, converged=True)
 
 
 def _climb(
@@ -125,7 +121,7 @@ def _climb(
         found = slopes(posterior, vector, point if hasty else None)
         if curvature is None and found.others.any():
             found = found._replace(fisher=found.fisher + others.updated(vector, found.others))
-        precision = _expected_precision(found) if curvature is None else curvature
+        precision = found.precision if curvature is None else curvature
         gradient, precision, bounds = _in_prior_widths(posterior, vector, found, precision)
         bounds = np.minimum(bounds[0] + _MARGIN, 0), np.maximum(bounds[1] - _MARGIN, 0)
         step = _bounded_step(gradient, precision, bounds, 1.0)
@@ -182,9 +178,8 @@ def _laplace(
     covariance *= np.outer(width, width)
     derived_errors = np.sqrt(np.einsum("pd,pq,qd->d", found.derived, covariance, found.derived))
     at_bound = np.minimum(peak - posterior.low, posterior.high - peak) < 2 * _MARGIN * width
-    on_bounds = np.where(
-        at_bound, np.where(peak - posterior.low < width / 2, posterior.low, posterior.high), peak
-    )
+    nearer_bound = np.where(peak - posterior.low < width / 2, posterior.low, posterior.high)
+    on_bounds = np.where(at_bound, nearer_bound, peak)
     if posterior(on_bounds).ln_posterior > posterior(peak).ln_posterior:
         peak = on_bounds
     return Fit(
@@ -199,13 +194,13 @@ def truncated_moments(
 
     Expectation propagation replaces each pair of bounds by a normal factor. `precision` may be singular.
     """
-    site_precision = np.full(len(low), _FLAT_PRIOR_PRECISION)
-    site_shift = site_precision * (low + high) / 2
+    factor_precision = np.full(len(low), _FLAT_PRIOR_PRECISION)
+    factor_shift = factor_precision * (low + high) / 2
     for _ in range(30):
-        covariance = np.linalg.inv(precision + np.diag(site_precision))
-        mean, variance = covariance @ (gradient + site_shift), np.diag(covariance)
-        rest_precision = np.maximum(1 / variance - site_precision, 0.01)
-        rest_shift = mean / variance - site_shift
+        covariance = np.linalg.inv(precision + np.diag(factor_precision))
+        mean, variance = covariance @ (gradient + factor_shift), np.diag(covariance)
+        rest_precision = np.maximum(1 / variance - factor_precision, 0.01)
+        rest_shift = mean / variance - factor_shift
         centre, scale = rest_shift / rest_precision, rest_precision**-0.5
         # Dense sums, because closed forms lose all their digits far out in a tail.
         nearest = np.clip(centre, low, high)
@@ -215,6 +210,6 @@ def truncated_moments(
         weights = np.exp(((nearest - centre) ** 2 - (grid - centre) ** 2) / (2 * scale**2))
         cut_mean = np.average(grid, weights=weights, axis=0)
         cut_variance = np.average((grid - cut_mean) ** 2, weights=weights, axis=0)
-        site_precision += 0.5 * (np.maximum(1 / cut_variance - rest_precision, 0) - site_precision)
-        site_shift += 0.5 * (cut_mean / cut_variance - rest_shift - site_shift)
+        factor_precision += 0.5 * (np.maximum(1 / cut_variance - rest_precision, 0) - factor_precision)
+        factor_shift += 0.5 * (cut_mean / cut_variance - rest_shift - factor_shift)
     return mean, covariance

@@ -1,5 +1,6 @@
 """Find the separate peaks of a posterior, for the sampler to start from."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +48,7 @@ class _SharedPosterior(Posterior):
         return self._posterior.ln_prior(vector)
 
     def at_each(self, vectors: Floats) -> list[Point]:
-        return self._workers.map(_point, list(vectors))
-
-
-def _point(posterior: Posterior, vector: Floats) -> Point:
-    return posterior(vector)
+        return self._workers.map(operator.call, list(vectors))
 
 
 def points_per_round(parameters: int) -> int:
@@ -88,9 +85,8 @@ def points_about_peaks(
 ) -> list[Floats]:
     """A group of points for each separate peak that is reached from `starts`, the heaviest first."""
     shared, peaks = _SharedPosterior(posterior, workers), list[_Peak]()
-    reached = sorted(
-        filter(None, (_climb(shared, start) for start in starts)), key=lambda each: -each.ln_mass
-    )
+    climbs = (_climb(shared, start) for start in starts)
+    reached = sorted(filter(None, climbs), key=lambda each: -each.ln_mass)
     if not reached:
         raise InputError("the posterior is zero at or next to every starting point; start from others")
     for peak in reached:
@@ -109,9 +105,8 @@ def _climb(posterior: Posterior, start: Floats) -> _Peak | None:
         found = fisher_fit(posterior, vector, hasty=True)
     except InputError:
         return None
-    return _Peak(
-        found.peak, posterior(found.peak).ln_posterior, found.mean, np.linalg.cholesky(found.covariance)
-    )
+    height = posterior(found.peak).ln_posterior
+    return _Peak(found.peak, height, found.mean, np.linalg.cholesky(found.covariance))
 
 
 def _are_separate(posterior: Posterior, one: _Peak, other: _Peak) -> bool:

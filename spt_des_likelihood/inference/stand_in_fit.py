@@ -75,9 +75,8 @@ def _as_tree(monomials: Integers) -> tuple[NDArray[np.uint16], NDArray[np.uint16
     places: dict[tuple[int, ...], int] = {(): 0}
     links = [(0, 0)]
     names: list[tuple[Any, ...]] = [tuple(filter(None, each)) for each in monomials.tolist()]
-    for name in sorted(
-        {each[:end] for each in names for end in range(1, len(each) + 1)}, key=lambda n: (len(n), n)
-    ):
+    with_ancestors = {each[:end] for each in names for end in range(1, len(each) + 1)}
+    for name in sorted(with_ancestors, key=lambda each: (len(each), each)):
         places[name] = len(links)
         links.append((places[name[:-1]], name[-1]))
     parents, variables = np.array(links, np.uint16).T.copy()

@@ -58,8 +58,8 @@ def new_trials(
     vectors: Floats, heights: Floats, priors: Floats, others: Floats, sketches: Floats, rows: Floats
 ) -> Trials:
     """The first axis of each array runs over the points."""
-    columns = {"vector": vectors, "height": heights, "row": rows, "prior": priors, "others": others}
-    return records(**columns, sketch=sketches.astype(np.float32))
+    single = sketches.astype(np.float32)
+    return records(vector=vectors, height=heights, row=rows, prior=priors, others=others, sketch=single)
 
 
 def visits_of(trials: Trials) -> Visits:

@@ -24,13 +24,7 @@ class Walk(NamedTuple):
     generator: np.random.Generator
 
 
-class Walked(NamedTuple):
-    visits: Visits  #: shape (steps, walkers)
-    moves: Integers  #: the `Move` that was tried at each
-    trials: Trials  #: the possible points among those proposed
-
-
-def walk(target: Target, task: Walk) -> Walked:
+def walk(target: Target, task: Walk) -> tuple[Visits, Integers, Trials]:
     guide, walkers, steps, generator = task
     moves = generator.choice(len(Move), (steps, len(walkers)), p=guide.shares)
     upcoming, tried = iter(moves), list[Trials]()
@@ -57,4 +51,4 @@ def walk(target: Target, task: Walk) -> Walked:
     ensemble.run_mcmc(start, steps, skip_initial_state_check=True)
     trials = np.concatenate(tried)
     visits = np.concatenate([walkers, visits_of(trials)])[ensemble.get_blobs()]
-    return Walked(visits, moves, trials[np.isfinite(trials["height"])])
+    return visits, moves, trials[np.isfinite(trials["height"])]

@@ -54,6 +54,5 @@ def time_start_up(ini: Path, overrides: Overrides) -> Cost:
     """From starting `cosmosis` to its first likelihood."""
     with tempfile.TemporaryDirectory() as scratch:
         overrides = {**overrides, "runtime.sampler": "test", "test.save_dir": scratch}
-        return time_command(
-            "cosmosis", str(ini), "-p", *(f"{name}={text}" for name, text in overrides.items())
-        )
+        options = (f"{name}={text}" for name, text in overrides.items())
+        return time_command("cosmosis", str(ini), "-p", *options)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spt_des_likelihood.timing.calls import time_calls
-from spt_des_likelihood.timing.commands import Cost, time_command, time_start_up
+from spt_des_likelihood.timing.commands import time_command, time_start_up
 
 
 class Command(NamedTuple):
@@ -80,14 +80,13 @@ class Workspace:
             task = TASKS[name]
             for need in task.needs:
                 self.measure(need)
-            self._results[name] = str(self._run(task) if isinstance(task, Command) else self._call(task))
+            self._results[name] = self._run(task)
         return self._results[name]
 
-    def _run(self, command: Command) -> Cost:
-        return time_command(*command.line.format(**self._sizes).split(), folder=self._folder)
-
-    def _call(self, analysis: TimedAnalysis) -> str:
-        ini, overrides = Path(analysis.ini), {"DEFAULT.dataset": analysis.dataset}
+    def _run(self, task: Command | TimedAnalysis) -> str:
+        if isinstance(task, Command):
+            return str(time_command(*task.line.format(**self._sizes).split(), folder=self._folder))
+        ini, overrides = Path(task.ini), {"DEFAULT.dataset": task.dataset}
         with contextlib.chdir(self._folder):
             call = time_calls(ini, overrides).call
             return f"{1e3 * call:.3g} ms a call; starts in {time_start_up(ini, overrides)}"

@@ -60,9 +60,8 @@ def _fingerprint(recipe: Recipe, mode: str) -> str:
     ]
     options = list(read_ini(ini, side.options))
     digest = hashlib.sha256(repr((recipe, TRIAL_TYPES[mode]._fields, options, prior)).encode())
-    tables = [text for (_, name), text in options if name in ("bins", "profile")] + [
-        recipe.mock.profile or ""
-    ]
+    tables = [text for (_, name), text in options if name in ("bins", "profile")]
+    tables.append(recipe.mock.profile or "")
     for path in [*sorted(Path(recipe.mock.like or BUILT_IN_SURVEY).glob("*")), *map(Path, tables)]:
         digest.update(path.read_bytes() if path.is_file() else b"")
     return digest.hexdigest()

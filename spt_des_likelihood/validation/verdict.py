@@ -32,14 +32,22 @@ class Verdict(NamedTuple):
     def passed(self) -> bool:
         return self.p_value >= FALSE_ALARM_RATE and not self.misses
 
+    def table(self, mocks: int) -> str:
+        """As `validate` prints it, for this number of mocks."""
+        width = max(map(len, self.names))
+        lines = [f"{f'{mocks} mocks':{width}}     bias / sigma  pull width  in 68%  in 95%"]
+        rows = zip(self.names, self.bias, self.bias_error, self.pull_width, *self.coverage, strict=True)
+        for name, bias, error, pulls, inner, outer in rows:
+            lines += [f"{name:{width}} {bias:+7.3f} +- {error:5.3f} {pulls:11.2f} {inner:7.1%} {outer:7.1%}"]
+        lines += [f"{self.test}: p = {self.p_value:.2g}", *(f"Missed: {miss}" for miss in self.misses)]
+        outcome = "PASSED" if self.passed else "FAILED"
+        return "\n".join([*lines, f"{outcome}, at a false-alarm rate of {FALSE_ALARM_RATE:.0%}"])
+
 
 def judge(trials: Sequence[Trial]) -> Verdict:
-    quick = [trial for trial in trials if isinstance(trial, QuickTrial)]
-    return (
-        _judge_quick(quick)
-        if quick
-        else _judge_full([each for each in trials if isinstance(each, FullTrial)])
-    )
+    if quick := [trial for trial in trials if isinstance(trial, QuickTrial)]:
+        return _judge_quick(quick)
+    return _judge_full([trial for trial in trials if isinstance(trial, FullTrial)])
 
 
 def _summarise(names: list[str], pulls: Floats, ranks: Floats) -> Verdict:
@@ -55,7 +63,9 @@ def _judge_quick(trials: list[QuickTrial]) -> Verdict:
     The step uses the mean Fisher matrix: a mock's own is correlated with its gradient, and would bias it.
     """
     gradients = np.array([trial.gradient for trial in trials])
-    fisher, prior, derived = (np.mean(column, axis=0) for column in list(zip(*trials, strict=True))[2:])
+    fisher = np.mean([trial.fisher for trial in trials], axis=0)
+    prior = np.mean([trial.prior_precision for trial in trials], axis=0)
+    derived = np.mean([trial.derived_slopes for trial in trials], axis=0)
     response = np.linalg.inv(fisher + prior)
     response = np.vstack([response, derived.T @ response])
     error = np.sqrt(np.einsum("ap,pq,aq->a", response, fisher, response))
@@ -68,10 +78,8 @@ def _judge_quick(trials: list[QuickTrial]) -> Verdict:
 
 def _judge_full(trials: list[FullTrial]) -> Verdict:
     pulls = np.array([np.subtract(trial.mean, trial.truth) / trial.error for trial in trials])
-    summary, count = (
-        _summarise(trials[0].names, pulls, np.array([trial.rank for trial in trials])),
-        len(trials),
-    )
+    summary = _summarise(trials[0].names, pulls, np.array([trial.rank for trial in trials]))
+    count = len(trials)
     p_values = {
         "bias": 2 * stats.t.sf((np.abs(summary.bias) - TOLERATED_BIAS) / summary.bias_error, count - 1)
     }

@@ -49,7 +49,7 @@ class Emulator:
         check_range(cosmology)
         check_prior(cosmology)
         ln_radii = ln_lagrangian_radii(cosmology)
-        return MassVariance(*_emulate(cosmology, *self._coefficients, ln_radii, REDSHIFT_GRID.nodes))
+        return MassVariance(*_emulate(cosmology, self._coefficients, ln_radii, REDSHIFT_GRID.nodes))
 
 
 @kernel
@@ -111,15 +111,10 @@ def _chebyshev_basis(ln_radii: Floats, size: int) -> tuple[Floats, Floats]:
 
 @kernel
 def _emulate(
-    cosmology: Cosmology,
-    exponents: Integers,
-    weights: Floats,
-    components: Floats,
-    ln_radii: Floats,
-    ln_one_plus_z: Floats,
+    cosmology: Cosmology, fitted: Coefficients, ln_radii: Floats, ln_one_plus_z: Floats
 ) -> tuple[Floats, Floats, float]:
-    amplitudes = polynomial_terms(descriptors(cosmology), exponents) @ weights
-    residual = (amplitudes[1:] @ components).reshape(-1, len(_RESIDUAL_TO_REDSHIFT_GRID))
+    amplitudes = polynomial_terms(descriptors(cosmology), fitted.exponents) @ fitted.weights
+    residual = (amplitudes[1:] @ fitted.components).reshape(-1, len(_RESIDUAL_TO_REDSHIFT_GRID))
     series = residual @ _RESIDUAL_TO_REDSHIFT_GRID
     series[0] += ln_growth(cosmology, ln_one_plus_z)
     values, slopes = _chebyshev_basis(np.append(ln_radii, math.log(8 / cosmology.h0)), len(series))

@@ -54,10 +54,7 @@ def train(destination: Path, spectra_folder: Path, *, processes: int) -> None:
     exponents = _exponents()
     terms, targets, weights = [], [], []
     for seed, (box, count, _, weight) in enumerate(_REGIONS.values(), start=1):
-        cosmologies = design.sample_cosmologies(box, count, seed)
-        for cosmology, spectra in zip(
-            cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True
-        ):
+        for cosmology, spectra in _spectra(box, count, seed, spectra_folder, processes):
             # The tilt only multiplies the spectrum, so one run of CAMB serves for several.
             for n_s in (cosmology.n_s, *box["n_s"]):
                 tilted = cosmology._replace(n_s=n_s)
@@ -79,11 +76,8 @@ def held_out_errors(coefficients: Path, spectra_folder: Path, *, processes: int)
     to_residual_grid = REDSHIFT_GRID.interpolation(RESIDUAL_GRID.nodes).T
     worst = {}
     for seed, (region, (box, _, count, _)) in enumerate(_REGIONS.items(), start=11):
-        cosmologies = design.sample_cosmologies(box, count, seed)
         errors = []
-        for cosmology, spectra in zip(
-            cosmologies, _spectra(cosmologies, spectra_folder, processes), strict=True
-        ):
+        for cosmology, spectra in _spectra(box, count, seed, spectra_folder, processes):
             radii = np.exp(ln_lagrangian_radii(cosmology))
             exact = top_hat_ln_sigma(spectra.wavenumber, spectra.cdm_baryon, radii)[0]
             emulated = emulator(cosmology)
@@ -114,11 +108,14 @@ def _target(cosmology: Cosmology, spectra: LinearSpectra) -> Floats:
     return np.append(spectra.ln_sigma_8(cosmology.h0) - ln_sigma[-1, 0], series)
 
 
-def _spectra(cosmologies: list[Cosmology], folder: Path, processes: int) -> list[LinearSpectra]:
+def _spectra(
+    box: design.Box, count: int, seed: int, folder: Path, processes: int
+) -> list[tuple[Cosmology, LinearSpectra]]:
+    cosmologies = design.sample_cosmologies(box, count, seed)
     folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         runs = pool.map(partial(_stored_spectra, folder), cosmologies)
-        return list(tqdm(runs, desc="CAMB", total=len(cosmologies), disable=None))
+        return list(zip(cosmologies, tqdm(runs, desc="CAMB", total=count, disable=None), strict=True))
 
 
 def _stored_spectra(folder: Path, cosmology: Cosmology) -> LinearSpectra:
