@@ -17,7 +17,7 @@ HOW_TO_GET_A_KEY = (
 
 
 class Key:
-    """Read from its file. No message shows its secret."""
+    """A blinding key, read from its file. No message shows its secret."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if _SECRET.search(str(path)) and not os.path.isfile(path):
@@ -45,7 +45,7 @@ class Key:
         return self._digest("identity").hex()[:16]
 
     def number(self, label: str) -> float:
-        """The same for the same `label`: of either sign, and from 0.3 to 1 in size."""
+        """A number from the HMAC-SHA256 of `label`: of either sign, and uniform from 0.3 to 1 in size."""
         digest = self._digest(f"number for {label}")
         return (0.3 + 0.7 * int.from_bytes(digest[:6]) / 2**48) * (1 if digest[6] % 2 else -1)
 

@@ -54,7 +54,7 @@ def _density_without_dark_energy(cosmology: Cosmology, one_plus_z: Real) -> Real
 
 @formula
 def dark_energy_density(cosmology: Cosmology, ln_one_plus_z: Real) -> Real:
-    """For w(a) = w + wa (1 - a), in units of today's critical density."""
+    """rho / rho_crit(0) = omega_de a^(-3 (1 + w + wa)) exp(-3 wa (1 - a)), for w(a) = w + wa (1 - a)."""
     today = 1 - _density_without_dark_energy(cosmology, 1.0)
     exponent = (1 + cosmology.w + cosmology.wa) * ln_one_plus_z
     return today * np.exp(3 * (exponent + cosmology.wa * (np.exp(-ln_one_plus_z) - 1)))
@@ -62,7 +62,7 @@ def dark_energy_density(cosmology: Cosmology, ln_one_plus_z: Real) -> Real:
 
 @formula
 def squared_expansion_rate(cosmology: Cosmology, ln_one_plus_z: Real) -> Real:
-    """E(z)^2."""
+    """E(z)^2 = (H / H0)^2: the sum of all the densities, and curvature, over today's critical density."""
     others = _density_without_dark_energy(cosmology, np.exp(ln_one_plus_z))
     return others + dark_energy_density(cosmology, ln_one_plus_z)
 
@@ -73,6 +73,7 @@ def _expansion(cosmology: Cosmology, ln_one_plus_z: Floats) -> Floats:
 
 
 def background(cosmology: Cosmology) -> Background:
+    """D_M = (c / H0) sinh(sqrt(omega_k) int_0^z dz' / E) / sqrt(omega_k), with sin if closed, and ln E(z)."""
     squared_rate = _expansion(cosmology, DISTANCE_GRID.nodes)
     if not squared_rate.min() > 0:
         raise ImpossiblePoint("the expansion rate is not real at every redshift")
@@ -93,7 +94,7 @@ def fiducial_radius(theta_arcmin: Real, redshift: Floats) -> Floats:
 
 
 def ln_volume_element(transverse_distance: Floats, ln_expansion_rate: Floats) -> Floats:
-    """ln dV / (dz dOmega), in (Mpc/h)^3 for each square degree."""
+    """ln dV / (dz dOmega) = ln[(c / H0) D_M^2 / E], in (Mpc/h)^3 for each square degree."""
     scale = HUBBLE_DISTANCE * math.radians(1) ** 2
     return np.log(scale * transverse_distance**2) - ln_expansion_rate
 

@@ -46,7 +46,7 @@ def rows_needed(redshift: Floats, highest: float) -> slice:
 def tabulated_background(
     cosmology: Cosmology, redshift: Floats, distance: Floats, expansion_rate: Floats
 ) -> Background:
-    """`distance` is D_M in Mpc/h and `expansion_rate` E(z). The redshifts have passed `rows_needed`."""
+    """A `Background` from D_M in Mpc/h and E(z), at redshifts that have passed `rows_needed`."""
     stretch = np.log1p(redshift)
     ln_ratio = _onto(DISTANCE_GRID, stretch[1:], np.log(distance[1:] / stretch[1:]))
     ln_rate = _onto(DISTANCE_GRID, stretch, np.log(expansion_rate))

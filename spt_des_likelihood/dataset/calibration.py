@@ -29,7 +29,7 @@ class _RedshiftTable(Schema):
 
 
 class Miscentering(Schema):
-    """B Eq. 14 and 15. Widths are in Mpc/h at richness 60."""
+    """P(offset) = rho Rayleigh(sigma_0) + (1 - rho) Rayleigh(sigma_1), in Mpc/h at richness 60 (B Eq. 14)."""
 
     rho: Annotated[float, Field(ge=0, le=1)]
     sigma_0: NonNegative
@@ -39,17 +39,21 @@ class Miscentering(Schema):
 
 
 class Contamination(_RedshiftTable):
-    """B Eq. 19 to 21."""
+    """The members among the sources, as `lensing.wide.members.member_fraction` has them (B Eq. 19 to 21)."""
 
-    amplitudes: list[float]
-    amplitude_offset: float
-    correlation_length: Positive
-    log_concentration: float
-    richness_slope: float
+    amplitudes: list[float]  #: of a Gaussian bump in ln(members / other sources) at each of `redshifts`
+    amplitude_offset: float  #: added to the sum of the bumps
+    correlation_length: Positive  #: their width in redshift
+    log_concentration: float  #: r_s = (richness / 60)^(1/3) / 10^this, in Mpc/h
+    richness_slope: float  #: members grow as richness^this
 
 
 class MassBias(_RedshiftTable):
-    """B Eq. 36 to 38. The errors leave out those of B Eq. 39."""
+    """The lensing mass, with m = ln(M200c / M_0) and M_0 = 2e14 Msun/h (B Eq. 36 to 38).
+
+    <ln(M_WL / M_0)> = ln_bias(z) + mass_slope m, and ln scatter^2 = ln_variance(z) + variance_slope m.
+    The error of ln_bias has two independent components. No error includes hydrodynamics' (B Eq. 39).
+    """
 
     ln_bias: list[float]
     bias_error_1: list[float]

@@ -20,6 +20,7 @@ NO_CANDIDATES = Candidates(np.empty(0, dtype=str), np.empty(0, dtype=np.int64), 
 
 
 def read_candidates(table: Table, survey: Survey, cluster_names: Strings) -> Candidates:
+    """Check the table of candidates against the survey's fields and the confirmed clusters."""
     table.label = "name"
     fields = survey.fields
     field = table.references("field", fields.name, "field")

@@ -63,15 +63,17 @@ class Measurements(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    survey: Survey
-    clusters: Clusters
-    des_profiles: ShearProfiles | None = None
+    """All the data of an analysis, checked. `read_dataset` reads one, and `draw_mock` draws one."""
+
+    survey: Survey  #: the fields, selection and source galaxies
+    clusters: Clusters  #: the confirmed detections; the other tables refer to their rows
+    des_profiles: ShearProfiles | None = None  #: at the radii that the lensing calibration is for
     #: What a user should know about how the files were read.
     notes: list[str] = field(default_factory=list)
-    #: By programme, and by kind. One that no cluster has is left out.
+    #: Pointed shear by programme, and other follow-up by kind. One that no cluster has is left out.
     pointed: dict[str, PointedData] = field(default_factory=dict)
     measurements: dict[str, Measurements] = field(default_factory=dict)
-    candidates: Candidates = NO_CANDIDATES
+    candidates: Candidates = NO_CANDIDATES  #: the unconfirmed detections
     #: The annuli of source-level data that lie beyond the radii that the lensing calibration is for.
     des_outskirts: ShearProfiles | None = None
     #: About the other kind of centre, for the variant that uses those.
@@ -183,6 +185,7 @@ def with_sources(dataset: Dataset, pieces: Iterable[Sources], origin: object) ->
 
 
 def beyond_inner_radius(dataset: Dataset, profiles: ShearProfiles) -> Mask:
+    """Which annuli lie outside the survey's inner radius, in the fiducial cosmology."""
     assert dataset.survey.des_lensing is not None
     radius = fiducial_radius(profiles.theta_arcmin, dataset.clusters.redshift[profiles.cluster])
     return radius >= dataset.survey.des_lensing.inner_radius * (1 - _RADIUS_SLACK)

@@ -14,17 +14,18 @@ from spt_des_likelihood.dataset.tables.table import Table
 
 
 def data_digest(dataset: Dataset) -> str:
+    """The `digest` of all that a dataset holds, but for its notes."""
     return digest(dataclasses.replace(dataset, notes=[]))
 
 
 def prior_files_digest(parameters: Iterable[Any]) -> str:
-    """Of the tables behind the priors of CosmoSIS's objects. Chains hold this, so it must never change."""
+    """Digests of the tables behind CosmoSIS's priors. Chains hold this, so it must never change."""
     files = (getattr(each.prior, "function_filename", None) for each in parameters if each.is_varied())
     return " ".join(sorted(file_or_text(name)[:16] for name in files if name)) or "none"
 
 
 def file_or_text(text: str) -> str:
-    """An option that names a file stands for what the file holds."""
+    """The SHA-256 of the file that an option names, or else the option's own text."""
     if not os.path.isfile(text):
         return text
     with open(text, "rb") as file:
@@ -32,6 +33,7 @@ def file_or_text(text: str) -> str:
 
 
 def digest(thing: Any) -> str:
+    """16 hex digits of the SHA-256 of any nest of tables, schemas, containers and arrays."""
     state = hashlib.sha256()
     for part in _parts(thing):
         state.update(b"%d:%b" % (len(part), part))

@@ -38,7 +38,7 @@ def check_file(path: Path, max_bytes: int | None = None) -> None:
 
 
 def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
-    """From UTF-8, or from the UTF-16 and Windows-1252 that Excel writes."""
+    """A file's text, from UTF-8 or from the UTF-16 and Windows-1252 that Excel writes."""
     check_file(path, max_bytes)
     text = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
@@ -57,6 +57,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file's mapping, with its keys in lower case."""
     text = read_text(path)
     try:
         content = yaml.load(text, _Loader)

@@ -24,12 +24,18 @@ BUILT_IN_SURVEY = DATA / "survey"
 
 
 def read_dataset(folder: str | PathLike[str]) -> Dataset:
-    """Read and check a dataset. Raises `InputError` with the file and row of any fault."""
+    """Read and check the dataset in `folder`, which may also be the path of its YAML file.
+
+    Raises `InputError` with the file and row of any fault.
+    """
     return assemble_dataset(*_open(Path(folder)))
 
 
 def read_survey(folder: str | PathLike[str] = BUILT_IN_SURVEY) -> Survey:
-    """Read a dataset's footprint and selection, without its clusters."""
+    """Read a dataset's footprint, selection and source galaxies, without its clusters.
+
+    `folder` is as in `read_dataset`. The default is the built-in survey, from which mocks are drawn.
+    """
     manifest, path, source = _open(Path(folder))
     tables = RecordedTables(source)
     survey = assemble_survey(manifest, path, tables)

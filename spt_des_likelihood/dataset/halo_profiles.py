@@ -25,7 +25,7 @@ class HaloProfile(NamedTuple):
 
 
 def read_halo_profiles(path: Path) -> list[HaloProfile]:
-    """A halo's name need only be unique within its snapshot."""
+    """Each halo's profile, by increasing redshift. A halo's name need only be unique within its snapshot."""
     table = read_table(path, "delta_sigma")
     table.label = "halo"
     name = np.unique(np.char.lower(table.text("halo")), return_inverse=True)[1]

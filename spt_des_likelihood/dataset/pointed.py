@@ -67,7 +67,7 @@ class PointedData(NamedTuple):
     profiles: PointedProfiles
 
     def of_clusters(self, kept: Mask) -> "PointedData":
-        """`kept` covers all of the clusters, whose rows keep their numbers."""
+        """The data of the clusters that are `kept`, a mask over all. Their rows keep their numbers."""
         lenses = select_rows(self.lenses, kept[self.lenses.cluster])
         return PointedData(lenses, select_rows(self.profiles, kept[self.profiles.cluster]))
 
@@ -77,6 +77,7 @@ NO_LENSES = PointedData(PointedLenses._make([_NO_ROWS] * 7), PointedProfiles._ma
 
 
 def read_programme(declared: ProgrammeManifest, tables: TableSource) -> Programme:
+    """Read the n(z) of each source sample, and any magnification corrections."""
     entry = redshift_file(declared.source_redshifts)
     table = _by_sample(tables(entry, "redshift"))
     names = table.text("sample")
@@ -122,7 +123,7 @@ def _curves(
 def read_pointed(
     lens_table: Table, profile_table: Table, programme: Programme, names: Strings, redshift: Floats
 ) -> PointedData:
-    """`names` and `redshift` are the clusters'."""
+    """Check a programme's two tables against each other. `names` and `redshift` are the clusters'."""
     lens_table.label = profile_table.label = "cluster"
     lens_table.unique_text("cluster")
     noise_error = lens_table.numbers("structure_noise_error", unit=MASS, within=(0, 1e16), optional=True)

@@ -36,7 +36,7 @@ def write_profile_table(path: Path, profiles: Sequence[ScaledProfile]) -> None:
 
 
 def read_profile_table(path: Path) -> list[ScaledProfile]:
-    """By increasing redshift."""
+    """Read and check a model profile, by increasing redshift."""
     table = read_table(path, "scaled_radius")
     redshift = table.numbers("redshift", within=(0, 10))
     radius = table.numbers("scaled_radius", above=0, within=(0, 1000))

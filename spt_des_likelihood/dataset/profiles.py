@@ -18,8 +18,8 @@ class ShearProfiles(NamedTuple):
     theta_arcmin: Floats
     g_t: Floats
     g_t_error: Floats
-    weight: Floats  #: shape (annuli, source bins)
-    rescale: Floats  #: the same shape; B Eq. 11
+    weight: Floats  #: shape (annuli, source bins): each bin's weight in g_t
+    rescale: Floats  #: the same shape: the best bin's <1 / Sigma_crit> over this bin's (B Eq. 11)
 
     def select(self, rows: Mask | Integers) -> "ShearProfiles":
         return select_rows(self, rows)

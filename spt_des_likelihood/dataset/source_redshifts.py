@@ -42,7 +42,7 @@ class SourceRedshifts(NamedTuple):
 
 
 def share_behind(redshift: Floats, counts: Floats, lens_redshift: Floats) -> Floats:
-    """Of each n(z) in `counts`, whose last axis becomes that of the lenses."""
+    """The share of each n(z) in `counts` that lies behind each lens; shape (..., lenses)."""
     below = np.insert(np.cumsum(counts, axis=-1), 0, 0, axis=-1)
     return 1 - below[..., np.searchsorted(redshift, lens_redshift, side="right")] / below[..., -1:]
 
@@ -50,7 +50,7 @@ def share_behind(redshift: Floats, counts: Floats, lens_redshift: Floats) -> Flo
 def read_source_redshifts(
     entry: str | RedshiftFile, tables: TableSource, profiles: str | TableFile | None = None
 ) -> SourceRedshifts:
-    """A two-point file has all of a survey's bins, so only those that the `profiles` mention are taken."""
+    """Read the n(z). A two-point file has all of a survey's bins, so only those of `profiles` are taken."""
     declared = redshift_file(entry)
     table = tables(declared, "redshift", "z_mid")
     sources = source_redshifts_from(table, declared)
@@ -67,6 +67,7 @@ def _is_two_point(table: Table) -> bool:
 
 
 def source_redshifts_from(table: Table, declared: RedshiftFile) -> SourceRedshifts:
+    """The n(z) in a table's columns bin_1, bin_2, ..., in our layout or a two-point file's."""
     is_two_point = _is_two_point(table)
     redshift, order = sorted_redshifts(table, "z_mid" if is_two_point else "redshift")
     pattern = re.compile(r"bin_?(0|[1-9]\d*)" if is_two_point else r"bin_(0|[1-9]\d*)")
@@ -90,6 +91,7 @@ def source_redshifts_from(table: Table, declared: RedshiftFile) -> SourceRedshif
 
 
 def sorted_redshifts(table: Table, name: str = "redshift") -> tuple[Floats, Integers]:
+    """A column of distinct redshifts in rising order, and the rows in that order."""
     if not len(table):
         raise InputError(f"{table.source}: the table has no rows")
     redshift = table.numbers(name, within=(0, MAX_SOURCE_REDSHIFT))

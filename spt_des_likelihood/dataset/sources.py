@@ -106,7 +106,7 @@ def _checked(table: Table, weight: Floats, names: Strings, bins: list[int]) -> S
 
 
 def write_sources(path: Path, sources: Sources, names: Strings, bins: list[int]) -> None:
-    """As FITS, with the names in UTF-8."""
+    """Write the table as FITS, with the clusters' `names` in UTF-8 and the `bins` by number."""
     import astropy.table  # slow to import
 
     columns: dict[str, Any] = sources._asdict()
@@ -124,7 +124,12 @@ def reduce_sources(
     shape_noise: Mapping[str, float],
     source: object,
 ) -> tuple[ShearProfiles, ShearProfiles, str]:
-    """`redshift` is each cluster's. A bin that `shape_noise` leaves out has its sigma_eff measured."""
+    """Profiles at the calibrated radii, profiles beyond them, and a note. A row is one bin of one annulus.
+
+    With weights w and the bin's mean response R, g_t = sum(w e_t) / (R sum w), and its error is
+    sigma_eff sqrt(sum w^2) / sum w. A bin that `shape_noise` lacks has its sigma_eff measured.
+    `redshift` is each cluster's, and `source` names the table in messages.
+    """
     bins, usable = lensing.sources.bins, lensing.sources.usable(redshift)
     if unknown := shape_noise.keys() - set(map(str, bins)):
         raise InputError(f"{source}: 'shape_noise' names bin {min(unknown)}, which the source redshifts lack")

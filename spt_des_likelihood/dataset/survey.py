@@ -32,11 +32,11 @@ class Fields(NamedTuple):
     name: Strings
     survey: Strings  #: in lower case
     area_deg2: Floats
-    gamma: Floats  #: B Eq. 42
-    redshift_slope_offset: Floats  #: B Eq. 43
+    gamma: Floats  #: the depth, which multiplies zeta (B Eq. 42)
+    redshift_slope_offset: Floats  #: added to the slope of ln zeta in ln E(z) (B Eq. 43)
     xi_min: Floats
     richness_cut: Integers  #: a row of `RichnessCuts.minimum`, or -1
-    #: Of `model.sz.ln_false_rate`; NaN where they are not given.
+    #: Noise makes alpha exp(-beta (xi - 5)) detections above xi in 2500 deg^2. NaN where not given.
     false_alpha: Floats
     false_beta: Floats
 
@@ -84,10 +84,12 @@ class LensingSurvey(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    manifest: Manifest
+    """All that is known before any cluster is found. `read_survey` reads one."""
+
+    manifest: Manifest  #: what dataset.yaml says
     fields: Fields
-    richness_cuts: RichnessCuts
-    des_lensing: LensingSurvey | None
+    richness_cuts: RichnessCuts  #: the least richness that is selected, against redshift
+    des_lensing: LensingSurvey | None  #: the wide survey's sources and calibration
     programmes: dict[str, Programme]  #: of pointed lensing
 
     def changed(self, **keys: Any) -> "Survey":

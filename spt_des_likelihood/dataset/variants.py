@@ -55,6 +55,7 @@ class Variant(Schema):
         return self._with_lensing(replace(survey, manifest=manifest, fields=fields))
 
     def of_dataset(self, dataset: Dataset) -> Dataset:
+        """The dataset with this variant's survey, centres and cuts."""
         survey, before = self.of_survey(dataset.survey), dataset.survey.manifest.des_lensing
         dataset = replace(dataset, survey=survey)
         if before and self.center not in (None, before.center):

@@ -26,7 +26,7 @@ class Mixing(NamedTuple):
 
 
 def mixing_of(chains: Floats) -> Mixing:
-    """`chains` has the shape (steps, chains, columns)."""
+    """R-hat and the effective sizes of each column of `chains`, of shape (steps, chains, columns)."""
     steps, count, columns = chains.shape
     if steps < 2 * _LEAST_STEPS:
         return Mixing(np.full(columns, np.inf), *np.ones((2, columns)))

@@ -20,7 +20,7 @@ _IMPOSSIBLE = "the likelihood is zero at or next to this point; start from anoth
 
 class Slopes(NamedTuple):
     likelihood: Floats  #: the gradient of ln L
-    fisher: Floats  #: as the clusters' own gradients estimate it
+    fisher: Floats  #: the sum of g g^T over the gradients g of the clusters' terms
     prior: Floats  #: the gradient of the log-prior
     prior_precision: Floats  #: its curvature, a diagonal matrix
     derived: Floats  #: shape (parameters, derived)
@@ -32,6 +32,7 @@ class Slopes(NamedTuple):
 
 
 def possible(posterior: Posterior, vector: Floats) -> Point:
+    """The posterior at `vector`. Raises `InputError` if it is zero there."""
     return _if_possible(posterior(vector))
 
 
@@ -103,6 +104,7 @@ class SecantCurvature:
         self._last: tuple[Floats, Floats] | None = None
 
     def updated(self, vector: Floats, gradient: Floats) -> Floats:
+        """B + y y^T / (y . s) - B s s^T B / (s . B s), where the gradient fell by y in the step s."""
         if self._last is None:
             self._matrix = np.diag([self._along_axis(vector, axis) for axis in np.diag(gradient != 0)])
         elif (fall := self._last[1] - gradient) @ (step := vector - self._last[0]) > 0:

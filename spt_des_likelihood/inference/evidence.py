@@ -42,7 +42,7 @@ class _SubsampleTask(NamedTuple):
 
 
 def evidence_of(chain: Visits, guide: Guide, workers: Workers, generator: np.random.Generator) -> Evidence:
-    """`chain` has the shape (steps, walkers). Calls are added until the error is small enough."""
+    """ln Z from a `chain` of shape (steps, walkers). Calls are added until its error is small enough."""
     # The mixture is fitted to the first half, as it would favour the very points that it was fitted to.
     early, late = np.array_split(chain, 2)
     vectors = np.concatenate(late["vector"])

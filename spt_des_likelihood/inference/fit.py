@@ -23,12 +23,12 @@ _FLAT_PRIOR_PRECISION = 12.0
 
 
 class Fit(NamedTuple):
-    peak: Floats
+    peak: Floats  #: the parameters at which ln P is highest
     at_bound: Mask
     #: Of the normal approximation after it is cut to the bounds, where it differs from the peak.
     mean: Floats
     covariance: Floats
-    derived: Floats
+    derived: Floats  #: at the peak
     derived_errors: Floats
     converged: bool
 

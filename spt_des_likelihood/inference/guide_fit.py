@@ -33,7 +33,7 @@ _TUNING_POINTS, _FIRST_STEP, _PATH_ACCEPTANCE = 16, 0.2, 0.75
 def fit_guide(
     record: Record, target: Target, power: float, earlier: Guide | None, generator: np.random.Generator
 ) -> Guide:
-    """Each peak keeps its part even if all walkers have left it, so that they can come back."""
+    """Fit a stand-in and a mixture to each peak, even one that all walkers have left and may come back to."""
     homes, first_points, visited = _homes_and_points(record)
     tried_near, enough = homes.likeliest(record.trials["vector"]), points_per_round(len(target.low)) // 2
     if earlier and len(earlier.basins) != len(visited):
@@ -121,6 +121,6 @@ def better_shares(shares: Floats, vectors: Floats, moves: Integers) -> Floats:
 
 
 def worth_keeping(trials: Trials, homes: Mixture) -> Trials:
-    """The latest in each basin."""
+    """The latest trials in each basin: as many as a stand-in is fitted to."""
     nearest, most = homes.likeliest(trials["vector"]), _MEMORY * points_per_round(homes.means.shape[1])
     return np.concatenate([trials[nearest == peak][-most:] for peak in np.unique(nearest)])

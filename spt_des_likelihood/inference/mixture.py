@@ -28,19 +28,19 @@ class Mixture(NamedTuple):
 
     @classmethod
     def about(cls, points: Floats) -> Self:
-        """One component."""
+        """One component, with the mean and covariance of `points` as its centre and scale matrix."""
         return cls.of(np.ones(1), points.mean(axis=0, keepdims=True), _covariance(points)[None])
 
     @classmethod
     def joined(cls, parts: Sequence["Mixture"], shares: Floats) -> Self:
-        """`shares` need not add up to 1."""
+        """The sum of `parts`, weighted by `shares`, which need not add up to 1."""
         pairs = zip(parts, shares / shares.sum(), strict=True)
         weighted = [each._replace(weights=share * each.weights) for each, share in pairs]
         return cls(*map(np.concatenate, zip(*weighted, strict=True)))
 
     @classmethod
     def fitted(cls, points: Floats, generator: np.random.Generator) -> Self:
-        """With as many components as `points`, of shape (points, parameters), can settle."""
+        """Fit as many components as `points`, of shape (points, parameters), can settle."""
         whole, size = cls.about(points), points.shape[1]
         points = generator.permutation(points)[:_MAX_POINTS]
         count = min(2 * len(points) // (_POINTS_PER_NUMBER * (size + 1) * (size + 2) + 60), _MAX_COMPONENTS)
@@ -70,6 +70,7 @@ class Mixture(NamedTuple):
         return 4.0 + self.means.shape[1]
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        """Independent points, of shape (count, parameters)."""
         chosen = np.searchsorted(np.cumsum(self.weights)[:-1], generator.random(count))
         spread = np.sqrt(self._freedom / generator.chisquare(self._freedom, (count, 1)))
         points = spread * generator.standard_normal((count, self.means.shape[1]))
@@ -89,6 +90,7 @@ class Mixture(NamedTuple):
         return ends, (log_softmax(self._ln_parts(ends), axis=0) - before)[chosen, np.arange(count)]
 
     def ln_density(self, points: Floats) -> Floats:
+        """ln sum_c weight_c t(x | mean_c, root_c root_c^T), with 4 + parameters degrees of freedom."""
         return np.logaddexp.reduce(self._ln_parts(points))
 
     def likeliest(self, points: Floats) -> Integers:

@@ -24,6 +24,8 @@ class Point(NamedTuple):
 
 
 class Posterior(ABC):
+    """Call it with a vector of the varied parameters, which lie between `low` and `high`."""
+
     names: list[str]  #: of the varied parameters, as section--name
     derived_names: list[str]
     low: Floats

@@ -85,6 +85,8 @@ def sample(target: Target, starts: Floats, goal: Goal, seed: int) -> "GuidedSamp
 
 
 class GuidedSampler:
+    """Call `advance` until `is_finished`. All that a run needs in order to resume is in `record`."""
+
     def __init__(self, target: Target, record: Record, goal: Goal, workers: Workers) -> None:
         self.record, self.goal = record, goal
         self._target, self._workers = target, workers
@@ -104,6 +106,7 @@ class GuidedSampler:
 
     @property
     def acceptance(self) -> float:
+        """The share of steps since the warm-up in which a walker moved."""
         places = self.record.history["vector"][self.record.chain_start - 1 :, :, 0]
         return float(np.mean(np.diff(places, axis=0) != 0))
 
@@ -125,6 +128,7 @@ class GuidedSampler:
         self.record.rounds, self.record.evidence = self.record.rounds + 1, None
 
     def evidence(self) -> Evidence:
+        """ln Z by bridge sampling, computed once for the chain as it stands."""
         if self.record.evidence is None:
             generator = np.random.default_rng([self.record.seed, 2])
             guide = self._guide or self._new_guide(1.0, generator)

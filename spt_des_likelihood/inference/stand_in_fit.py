@@ -34,7 +34,7 @@ _RIDGE = 1.0
 
 
 def fit_stand_in(trials: Trials, earlier: Integers | None = None) -> tuple[StandIn, Integers]:
-    """`trials` are possible points. Also returns the monomials, which as `earlier` shorten the next search.
+    """Fit ln Q to possible points. Also returns the monomials, which as `earlier` shorten the next search.
 
     Each is a row of eight factors in rising order, of which 0 is the number 1, and j is x[j - 1].
     """

@@ -27,7 +27,7 @@ class Target(Posterior):
     is_vectorised = False
 
     def trials(self, vectors: Floats) -> Trials:
-        """At `vectors`, of shape (points, parameters)."""
+        """The exact posterior at `vectors`, of shape (points, parameters)."""
         points, rows = zip(*map(self.point_and_row, vectors), strict=True)
         heights, priors, others = np.array(
             [(each.ln_posterior, each.ln_prior, each.ln_others) for each in points]
@@ -57,7 +57,7 @@ class ThisProcess:
 def new_trials(
     vectors: Floats, heights: Floats, priors: Floats, others: Floats, sketches: Floats, rows: Floats
 ) -> Trials:
-    """The first axis of each array runs over the points."""
+    """`Trials` from its fields. The first axis of each array runs over the points."""
     single = sketches.astype(np.float32)
     return records(vector=vectors, height=heights, row=rows, prior=priors, others=others, sketch=single)
 

@@ -25,6 +25,10 @@ class Walk(NamedTuple):
 
 
 def walk(target: Target, task: Walk) -> tuple[Visits, Integers, Trials]:
+    """Accept each proposal with probability min(1, (P_new / P_old)^power x the guide's Hastings factor).
+
+    Returns the visits and the `Move` tried, each of shape (steps, walkers), and the possible proposals.
+    """
     guide, walkers, steps, generator = task
     moves = generator.choice(len(Move), (steps, len(walkers)), p=guide.shares)
     upcoming, tried = iter(moves), list[Trials]()

@@ -40,7 +40,7 @@ def _ln_concentration(model: str) -> RectBivariateSpline:
 def nfw_parameters(
     model: str, overdensity: float, ln_mass: Floats, redshift: Floats
 ) -> tuple[Floats, Floats]:
-    """ln(M200c / PIVOT_MASS) and c200c of halos with this mass within `overdensity` times critical."""
+    """ln(M200c / PIVOT_MASS) and c200c, given ln(M / PIVOT_MASS) within `overdensity` times critical."""
     spline, ln_m200c = _ln_concentration(model), ln_mass
     for _ in range(1 if overdensity == 200 else 5):  # each round gains a factor of 20 or more
         concentration = np.exp(spline.ev(np.clip(ln_m200c, _LN_MASSES[0], _LN_MASSES[-1]), redshift))

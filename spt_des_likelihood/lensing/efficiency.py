@@ -20,7 +20,10 @@ def _cotangent(distance: Floats, omega_k: float) -> Floats:
 
 
 class LensingEfficiency:
-    """B Eq. 4 and 6. Each bin is normalised to 1 with its foreground, which adds nothing."""
+    """<1 / Sigma_crit> = (4 pi G / c^2) sum_s n(z_s) D_l max(D_ls, 0) / D_s, for each bin (B Eq. 4 and 6).
+
+    The D are angular-diameter distances. Each n(z) is normalised to 1 with its foreground.
+    """
 
     def __init__(self, sources: SourceRedshifts, lens_redshift: Floats) -> None:
         # Sources are held from the farthest to the nearest, after one of no weight that stands

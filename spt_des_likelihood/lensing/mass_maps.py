@@ -20,6 +20,7 @@ class MassMap:
         self._shear = padded[:size, :size]
 
     def at(self, position: Complexes) -> tuple[Floats, Complexes]:
+        """Sigma and Gamma, interpolated linearly. `position` has the unit of `pixel_size`."""
         pixels = np.array([position.real, position.imag]) / self._pixel_size + (len(self._surface) - 1) / 2
 
         def sampled(plane: Real) -> Real:
@@ -41,6 +42,6 @@ def _shear_kernel(size: int) -> Complexes:
 
 
 def observed_shear(surface: Floats, shear: Complexes, efficiency: Real) -> Complexes:
-    """The mean ellipticity of sources: the g of B Eq. 5, or 1 / g* where the lensing is strong."""
+    """g = Gamma e / (1 - Sigma e) at efficiency e (B Eq. 5), or 1 / g* if |g| > 1: the mean ellipticity."""
     gamma, unfocused = shear * efficiency, 1 - surface * efficiency
     return gamma * (unfocused / np.maximum(unfocused**2, gamma.real**2 + gamma.imag**2))

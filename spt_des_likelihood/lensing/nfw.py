@@ -1,4 +1,4 @@
-"""The projected NFW profile. Masses are in Msun/h and lengths in physical Mpc/h."""
+"""The projected NFW profile. `ln_mass` is ln(M / PIVOT_MASS). Units are Mpc/h and h Msun / Mpc^2."""
 
 import math
 from typing import NamedTuple
@@ -29,7 +29,10 @@ class Densities(NamedTuple):
 
 
 def exact_shapes(x: Floats) -> Densities:
-    """Sigma and Delta Sigma over 2 rho_s r_s, at x = r / r_s other than 1 (Bartelmann 1996)."""
+    """Sigma and Delta Sigma over 2 rho_s r_s, at x = r / r_s other than 1 (Bartelmann 1996).
+
+    They are f = (1 - F) / (x^2 - 1) and 2 (F + ln(x / 2)) / x^2 - f, for F = arccos(1 / x) / sqrt(x^2 - 1).
+    """
     root = np.sqrt(np.abs(x**2 - 1))
     angle = np.where(x < 1, np.arccosh(np.maximum(1 / x, 1)), np.arccos(np.minimum(1 / x, 1))) / root
     surface = (1 - angle) / (x**2 - 1)
@@ -50,7 +53,7 @@ _SURFACE, _EXCESS = _fit_shape("surface"), _fit_shape("excess")
 
 @formula
 def shapes(radius: Radius, inverse_scale_radius: Radius) -> Densities:
-    """`exact_shapes` with no branch or transcendental function."""
+    """`exact_shapes` at x = radius / r_s, as polynomials: it has no branch or transcendental function."""
     ln_x = clip(radius.ln + inverse_scale_radius.ln, _LN_X_MIN, _LN_X_MAX)
     one_plus_x = 1 + radius.value * inverse_scale_radius.value
     falloff = 1 / (one_plus_x * one_plus_x)
@@ -73,13 +76,13 @@ def ln_mass_ratio(concentration: Real, overdensity: Real) -> Real:
 
 @formula
 def ln_halo_radius(ln_mass: Real, ln_expansion_rate: Real, overdensity: float) -> Real:
-    """ln of the radius that holds ln_mass = ln(M / PIVOT_MASS) at `overdensity` times critical."""
+    """ln R, where M = (4 pi / 3) overdensity rho_crit(z) R^3."""
     return (_LN_VOLUME_AT_PIVOT - math.log(overdensity) + ln_mass - 2 * ln_expansion_rate) * (1 / 3)
 
 
 @formula
 def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: Real) -> tuple[Radius, Real]:
-    """1 / r_s, and 2 rho_s r_s in h Msun / Mpc^2, for ln_mass = ln(M200c / PIVOT_MASS)."""
+    """1 / r_s = c / R200c, and 2 rho_s r_s = M200c / (2 pi r_s^2 [ln(1 + c) - c / (1 + c)])."""
     ln_inverse = np.log(concentration) - ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
     inverse = np.exp(ln_inverse)
     amplitude = PIVOT_MASS / (2 * math.pi * _enclosed(concentration)) * np.exp(ln_mass) * inverse * inverse

@@ -53,6 +53,7 @@ def _merged(entries: Any, changes: Any) -> Any:
 
 
 def recalibrated(survey: Survey, changes: CalibrationChanges) -> Survey:
+    """The survey with these `changes` merged into its DES calibration."""
     if not changes:
         return survey
     if survey.des_lensing is None or survey.manifest.des_lensing is None:

@@ -45,6 +45,7 @@ class Verdict(NamedTuple):
 
 
 def judge(trials: Sequence[Trial]) -> Verdict:
+    """Test quick trials for a mean gradient of 0, or full ones for each parameter's bias and coverage."""
     if quick := [trial for trial in trials if isinstance(trial, QuickTrial)]:
         return _judge_quick(quick)
     return _judge_full([trial for trial in trials if isinstance(trial, FullTrial)])

@@ -23,12 +23,13 @@ class LinearSpectra(NamedTuple):
     total_today: Floats  #: all matter at z = 0, shape (k,)
 
     def ln_sigma_8(self, h0: float) -> float:
+        """ln of the rms contrast of all matter today, in spheres of radius 8 Mpc/h."""
         radius = np.array([8 / h0])
         return top_hat_ln_sigma(self.wavenumber, self.total_today[None], radius)[0].item()
 
 
 def camb_mass_variance(cosmology: Cosmology) -> MassVariance:
-    """sigma(M, z) for A_s = 1."""
+    """sigma(M, z) for A_s = 1, from a run of CAMB."""
     spectra = linear_spectra(cosmology, REDSHIFTS)
     radii = np.exp(ln_lagrangian_radii(cosmology))
     ln_sigma, slope = top_hat_ln_sigma(spectra.wavenumber, spectra.cdm_baryon, radii)
@@ -36,7 +37,7 @@ def camb_mass_variance(cosmology: Cosmology) -> MassVariance:
 
 
 def linear_spectra(cosmology: Cosmology, redshifts: Floats) -> LinearSpectra:
-    """Run CAMB. `redshifts` increase from exactly 0."""
+    """Run CAMB for P(k) with A_s = 1, at `redshifts` that increase from exactly 0."""
     import camb  # slow to import, and the emulator does not need it
 
     nominal_a_s = 2e-9

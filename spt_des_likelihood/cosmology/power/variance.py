@@ -22,6 +22,7 @@ class MassVariance(NamedTuple):
     sigma_8: float  #: of all matter, today
 
     def with_sigma_8(self, sigma_8: float) -> "MassVariance":
+        """With every sigma(M, z) scaled by the ratio of the new sigma_8 to the old."""
         return MassVariance(self.ln_sigma + math.log(sigma_8 / self.sigma_8), self.slope, sigma_8)
 
 
@@ -33,7 +34,8 @@ def ln_lagrangian_radii(cosmology: Cosmology) -> Floats:
 def top_hat_ln_sigma(wavenumber: Floats, power: Floats, radii: Floats) -> tuple[Floats, Floats]:
     """ln sigma(R) and dln sigma / dln R, shape (radii, spectra), for `power` of shape (spectra, k).
 
-    The spectrum is continued as a power law to a hundred times its last wavenumber.
+    sigma^2 = int dln k k^3 P(k) W(k R)^2 / (2 pi^2), with W(x) = 3 (sin x - x cos x) / x^3. The arguments
+    share any one unit of length. P is continued as a power law to a hundred times its last wavenumber.
     """
     ln_power = CubicSpline(np.log(wavenumber), np.log(power), axis=1)
     end = math.log(wavenumber[-1])

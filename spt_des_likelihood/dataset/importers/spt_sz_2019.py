@@ -25,7 +25,7 @@ _CALIBRATION = ("bias", "bias_error", "scatter", "scatter_error", "structure_noi
 
 
 def import_spt_sz_2019(source: Path, *, blind: bool) -> Dataset:
-    """`source` is the authors' repository, or its data folder."""
+    """Read the clusters, X-ray data and Megacam shear in the authors' repository, or in its data folder."""
     folder = source / "data" if (source / "data" / _CATALOGUE).is_file() else source
     if not (folder / _CATALOGUE).is_file() or not any(folder.glob("Megacam/SPT*")):
         raise InputError(

@@ -64,14 +64,14 @@ def adapted(table: Table, layout: TableLayout) -> Table:
 
 
 def cut_notes(source: object, left_out: Counter[str], kept: int) -> list[str]:
-    """Each row is counted under the first cut that it fails."""
+    """A note of the rows left out, if there are cuts. Each is counted under the first cut that it fails."""
     reasons = ", ".join(f"{count} by '{cut}'" for cut, count in left_out.items())
     total = left_out.total()
     return [f"{source}: {total} of {total + kept} rows are left out: {reasons}"] * bool(left_out)
 
 
 def require_known_columns(source: object, layout: TableLayout, known: Collection[str]) -> None:
-    """A misspelt name of ours would otherwise leave an optional column unmeasured."""
+    """Refuse a layout that names a column which is not `known`: a misspelt one would go unmeasured."""
     in_cuts = [Cut.parse(text).column for text in layout.cuts]
     for key in ("columns", "constants", "units"):
         if unknown := getattr(layout, key).keys() - set(map(column_key, [*known, *in_cuts])):

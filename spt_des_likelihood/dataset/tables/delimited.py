@@ -27,6 +27,7 @@ _NOT_PLAIN = re.compile(r"'*(\s*[=+\-@]|#(?!\d))")
 
 
 def as_spreadsheet_text(cell: str) -> str:
+    """With an apostrophe in front, if it would be taken for a formula or a comment."""
     return f"'{cell}" if _NOT_PLAIN.match(cell) else cell
 
 
@@ -37,7 +38,7 @@ def _as_plain_text(cell: str) -> str:
 def read_delimited(
     path: Path, lines: Sequence[str], keys: Sequence[str], headings: list[str] | None = None
 ) -> Table:
-    """The header is a line with one of `keys`, unless the `headings` are given."""
+    """Read a table from the `lines` of a file. Its header has one of `keys`, unless `headings` are given."""
     try:
         header = _without_header(lines, headings) if headings else _find_header(path, lines, keys)
         return _read_below(path, lines, *header)

@@ -26,6 +26,7 @@ _CUT = re.compile(
 
 
 def column_key(heading: str) -> str:
+    """The form in which headings are compared: lower case, with _ for spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 

@@ -56,11 +56,12 @@ def _keys(place: Keys, values: Iterable[Floats]) -> Keys:
 
 
 def pair_keys(table: Table, cluster: Integers, theta: Floats, e_t: Floats) -> Keyed:
-    """For pairs of cluster and source, so that a source may stand behind several clusters."""
+    """Keys for pairs of cluster and source, so that a source may stand behind several clusters."""
     return Keyed(table, slice(None), _keys(_digest(cluster, theta), [e_t]))
 
 
 def sky_keys(table: Table, rows: Mask, ra_deg: Floats, dec_deg: Floats, values: Iterable[Floats]) -> Keyed:
+    """For sources on the sky. The positions and `values`, their measurements, are those of `rows`."""
     y = ((dec_deg + 90) * 3600).astype(np.int64)
     x = ((ra_deg + 360 * (ra_deg < 0)) * 3600 * _BAND_COSINES[y >> 3]).astype(np.int64)
     # An odd factor keeps the squares apart, and spreads them evenly over the keys.

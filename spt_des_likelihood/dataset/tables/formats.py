@@ -28,7 +28,7 @@ _HDF5_MARK, _HDF5_PLACES = b"\x89HDF\r\n\x1a\n", (0, 512, 1024, 2048, 4096)
 def open_tables(
     path: Path, layout: TableLayout, keys: Sequence[str], columns: Sequence[str]
 ) -> Iterator[list[StoredTable]]:
-    """In text, the header is a line with one of `keys`. In HDF5, the `columns` may lie in several groups."""
+    """List a file's tables. A text header has one of `keys`; in HDF5, `columns` may lie in several groups."""
     check_file(path)
     try:
         with path.open("rb") as file:

@@ -47,7 +47,7 @@ def _walk(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterator
 
 
 def hdf5_tables(path: Path, file: Any, layout: TableLayout, columns: Sequence[str]) -> list[StoredTable]:
-    """If no table has all of `columns`, each may lie anywhere, named by any unique ending of its path."""
+    """The file's tables. If none has all `columns`, each is found by any unique ending of its path."""
     known: dict[str, _Column] = {}
     broken = []
     for count, (name, item) in enumerate(_walk(file)):
@@ -131,7 +131,7 @@ def _field_unit(column: _Column) -> str:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    """Byte for byte, but an HDF5 file takes in the targets of its external links, or it would lose them."""
+    """Copy byte for byte, but an HDF5 file takes in the targets of its external links, or would lose them."""
     shutil.copyfile(source, target)
     if not h5py.is_hdf5(source):
         return

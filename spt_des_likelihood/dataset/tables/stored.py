@@ -10,11 +10,13 @@ from spt_des_likelihood.errors import InputError, suggestion
 
 
 class Stream(NamedTuple):
-    rows: int
+    rows: int  #: in all the pieces together
     pieces: Iterator[Table]
 
 
 class StoredTable(NamedTuple):
+    """One table of a file, which is read only when `whole` or `stream` is called."""
+
     number: int | None  #: what `extension` may give in place of the name
     name: str
     headings: Sequence[str]

@@ -22,7 +22,7 @@ def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
 
 
 def is_sentinel(values: Floats) -> Mask:
-    """For a column whose true range is too wide to exclude the usual marks of a missing value."""
+    """Which values are +-99, 999, ..., the usual marks of a missing one, where no range excludes them."""
     return np.isin(np.abs(values), [99, 999, 9999, 99999])
 
 
@@ -151,6 +151,7 @@ class Table:
         return cells
 
     def unique_text(self, name: str) -> Strings:
+        """A column of text in which no two cells are the same, in any letter case."""
         cells = self.text(name)
         _, first, inverse = np.unique(np.char.lower(cells), return_index=True, return_inverse=True)
         original = first[inverse]

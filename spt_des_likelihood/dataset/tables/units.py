@@ -28,7 +28,7 @@ def stated_unit(given: Any) -> str:
 
 
 def conversion_factor(given: str, wanted: str) -> float:
-    """A column that states no unit is in the `wanted` one. An error's message lacks only its subject."""
+    """From the `given` unit, if any, to the `wanted` one. An error's message lacks only its subject."""
     if not given:
         return 1.0
     from astropy.units import Unit, UnitsError  # slow to import
@@ -48,7 +48,7 @@ def conversion_factor(given: str, wanted: str) -> float:
 
 
 def astropy_units(header: Sequence[bytes]) -> dict[str, str]:
-    """By column, from the lines of YAML that astropy saves with a table in HDF5 or Parquet."""
+    """Each column's unit, from the lines of YAML that astropy saves with a table in HDF5 or Parquet."""
     if not len(header):
         return {}
     from astropy.table.meta import get_header_from_yaml  # slow to import

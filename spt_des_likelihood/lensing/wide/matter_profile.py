@@ -30,13 +30,13 @@ _MAX_CONVERGENCE = 0.8
 
 @formula
 def halo_units(ln_mass: Real, ln_expansion_rate: Real) -> tuple[Real, Real]:
-    """ln R200c in Mpc/h, and the unit R200c rho_crit of S Eq. 11 in h Msun / Mpc^2."""
+    """ln R200c in Mpc/h, and R200c rho_crit(z) in h Msun / Mpc^2, which rescales a profile (S Eq. 11)."""
     ln_radius = ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
     return ln_radius, CRITICAL_DENSITY_TODAY * np.exp(ln_radius + 2 * ln_expansion_rate)
 
 
 def scaled_nfw(scaled_radius: Floats) -> Floats:
-    """Sigma and Delta Sigma over R200c rho_crit, for a centred halo of the concentration in B Eq. 28."""
+    """Sigma and Delta Sigma over R200c rho_crit, shape (2, radii), of a centred NFW halo with c = 3.5."""
     amplitude = nfw_scales(0.0, 0.0, CONCENTRATION)[1] / halo_units(0.0, 0.0)[1]
     return amplitude * np.array(exact_shapes(CONCENTRATION * scaled_radius))
 
@@ -82,7 +82,7 @@ class _PaddedAnnuli(NamedTuple):
 
 
 class ProfileShear:
-    """The reduced shear in some annuli, from a `table` or else from B Eq. 28 to 30."""
+    """The reduced shear in some annuli, from a `table` of the profile or else from `surface_densities`."""
 
     def __init__(
         self, table: ProfileGrid | None, model: WideShearModel, rows: Integers, response: Floats
@@ -100,20 +100,17 @@ class ProfileShear:
     def __call__(self, geometry: LensGeometry, ln_mass: Floats) -> Floats:
         """From ln(M_WL / PIVOT_MASS), shape (masses, lenses), to g_t, shape (masses, annuli and padding)."""
         distance = Radius(geometry.angular_distance, np.log(geometry.angular_distance))
-        if self._table:
-            ln_radius, unit = halo_units(ln_mass, geometry.ln_expansion_rate)
-            ln_per_angle = distance.ln - ln_radius
-            densities = _tabulated(self._annuli, self._table.densities, self._place, ln_per_angle, unit)
-        else:
-            densities = _nfw(self._annuli, self._core, distance, geometry.ln_expansion_rate, ln_mass)
-        return _reduced_shear(self._annuli, densities, geometry.efficiency)
+        if self._table is None:
+            return _nfw_shear(self._annuli, self._core, geometry, distance, ln_mass)
+        ln_radius, unit = halo_units(ln_mass, geometry.ln_expansion_rate)
+        table, ln_scale = self._table.densities, distance.ln - ln_radius
+        return _tabulated_shear(self._annuli, table, self._place, ln_scale, unit, geometry.efficiency)
 
 
 @kernel
-def _nfw(
-    annuli: _PaddedAnnuli, cores: Radius, distance: Radius, ln_expansion_rate: Floats, ln_mass: Floats
-) -> Densities:
-    """In h Msun / Mpc^2, each of shape (masses, annuli)."""
+def _nfw_shear(
+    annuli: _PaddedAnnuli, cores: Radius, geometry: LensGeometry, distance: Radius, ln_mass: Floats
+) -> Floats:
     shape = len(ln_mass), len(annuli.angle)
     densities = Densities(np.empty(shape), np.empty(shape))
     surface, excess = as_lanes(densities.surface), as_lanes(densities.excess)
@@ -124,39 +121,39 @@ def _nfw(
         radius = Radius(
             angle[batch] * gather(distance.value, lens), ln_angle[batch] + gather(distance.ln, lens)
         )
-        ln_rate = gather(ln_expansion_rate, lens)
+        ln_rate = gather(geometry.ln_expansion_rate, lens)
         for node in range(len(ln_mass)):
             halo = miscentered_halo(gather(ln_mass[node], lens), ln_rate, core)
             surface[node, batch], excess[node, batch] = surface_densities(halo, radius)
-    return densities
-
-
-@formula
-def _bilinear(table: Floats, row: float, column: float) -> float:
-    """`table` at a fractional row and column."""
-    i, j = int(row), int(column)
-    next_i, across, along = min(i + 1, len(table) - 1), row - i, column - j
-    near = table[i, j] * (1 - along) + table[i, j + 1] * along
-    far = table[next_i, j] * (1 - along) + table[next_i, j + 1] * along
-    return near + across * (far - near)
+    return _reduced_shear(annuli, densities, geometry.efficiency)
 
 
 @kernel
-def _tabulated(
-    annuli: _PaddedAnnuli, table: Densities, place: Floats, ln_radius_per_angle: Floats, unit: Floats
-) -> Densities:
-    """As `_nfw`. `place` is each lens's fractional row among the table's redshifts."""
+def _tabulated_shear(
+    annuli: _PaddedAnnuli, table: Densities, place: Floats, ln_scale: Floats, unit: Floats, efficiency: Floats
+) -> Floats:
+    """`place` is each lens's fractional row in the table, and `ln_scale` is ln(D_A / R200c)."""
     shape, lenses = (len(unit), len(annuli.angle)), annuli.lens.ravel()
     surface, excess = np.empty(shape), np.empty(shape)
     per_step = 1 / (_LN_RADII[1] - _LN_RADII[0])
     for node in range(len(unit)):
         for annulus, lens in enumerate(lenses):
-            column = (annuli.ln_angle[annulus] + ln_radius_per_angle[node, lens] - _LN_RADII[0]) * per_step
-            column = min(column, len(_LN_RADII) - 1.001) if column > 0 else 0.0
+            along = (annuli.ln_angle[annulus] + ln_scale[node, lens] - _LN_RADII[0]) * per_step
+            along = min(along, len(_LN_RADII) - 1.001) if along > 0 else 0.0
             row, scale = place[lens], unit[node, lens]
-            sigma, delta_sigma = _bilinear(table.surface, row, column), _bilinear(table.excess, row, column)
+            sigma, delta_sigma = _bilinear(table.surface, row, along), _bilinear(table.excess, row, along)
             surface[node, annulus], excess[node, annulus] = scale * sigma, scale * delta_sigma
-    return Densities(surface, excess)
+    return _reduced_shear(annuli, Densities(surface, excess), efficiency)
+
+
+@formula
+def _bilinear(table: Floats, row: float, column: float) -> float:
+    """`table` at a fractional row and column. Unsigned indices spare the test for a negative one."""
+    i, j = np.uint32(row), np.uint32(column)
+    next_i, across, along = np.uint32(min(i + 1, len(table) - 1)), row - i, column - j
+    near = table[i, j] * (1 - along) + table[i, j + 1] * along
+    far = table[next_i, j] * (1 - along) + table[next_i, j + 1] * along
+    return near + across * (far - near)
 
 
 @kernel

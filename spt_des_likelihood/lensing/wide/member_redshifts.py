@@ -11,7 +11,7 @@ _LEAST_WIDTH = 0.005
 
 
 class MemberRedshifts(NamedTuple):
-    """The Gaussian of B Eq. 23."""
+    """The members' photo-z follow a normal distribution just behind the cluster (B Eq. 23)."""
 
     z_offset_0: float
     z_offset_1: float
@@ -19,7 +19,7 @@ class MemberRedshifts(NamedTuple):
     z_width_1: float
 
     def at(self, cluster_redshift: Floats) -> tuple[Floats, Floats]:
-        """Its mean and width."""
+        """Its mean, z + z_offset_0 + z_offset_1 (z - 0.5), and its width, z_width_0 + z_width_1 (z - 0.5)."""
         beyond_pivot = cluster_redshift - _PIVOT_REDSHIFT
         mean = cluster_redshift + self.z_offset_0 + self.z_offset_1 * beyond_pivot
         return mean, np.maximum(self.z_width_0 + self.z_width_1 * beyond_pivot, _LEAST_WIDTH)

@@ -11,7 +11,11 @@ from spt_des_likelihood.numerics.arrays import Floats
 def member_fraction(
     model: Contamination, *, radius: Floats, redshift: Floats, richness: Floats, miscentering_radius: Floats
 ) -> Floats:
-    """f_cl of B Eq. 19 to 22. Radii are in Mpc/h, in the fiducial cosmology."""
+    """f_cl = A / (1 + A), at radii R in Mpc/h in the fiducial cosmology (B Eq. 19 to 22).
+
+    A = Sigma(R) / Sigma(1) (richness / 60)^richness_slope exp(amplitude_offset + bumps in redshift).
+    Sigma is NFW, flat inside the miscentering radius. `Contamination` gives r_s and the bumps.
+    """
     inverse_scale = 10**model.log_concentration / np.cbrt(richness / PIVOT_RICHNESS)
     inverse_scale_radius = Radius(inverse_scale, np.log(inverse_scale))
 

@@ -15,17 +15,17 @@ _ASTROMETRY_ARCMIN = 5 / 60
 
 
 def richness_scaling(richness: Floats, exponent: float) -> Floats:
-    """The factor on the widths in B Eq. 14. With an exponent of 0 it needs no richness."""
+    """(richness / 60)^exponent, the factor on the widths (B Eq. 14). An exponent of 0 needs no richness."""
     return (richness / PIVOT_RICHNESS) ** exponent
 
 
 def spt_position_error(kappa: Real, xi: Floats, theta_core_arcmin: Floats) -> Floats:
-    """B Eq. 15, in arcmin."""
+    """sigma^2 = (beam^2 + (kappa theta_core)^2) / xi^2 + astrometry^2 (B Eq. 15). Returns sigma in arcmin."""
     return np.sqrt((_BEAM_ARCMIN**2 + (kappa * theta_core_arcmin) ** 2) / xi**2 + _ASTROMETRY_ARCMIN**2)
 
 
 def offset_widths(model: Miscentering, clusters: Clusters) -> Floats:
-    """The two Rayleigh scales of B Eq. 14 in Mpc/h, with Eq. 15 for SZ centres; shape (2, clusters)."""
+    """sigma_i x `richness_scaling` in Mpc/h, and for SZ centres SPT's error in quadrature; (2, clusters)."""
     scaling = richness_scaling(clusters.richness, model.richness_exponent)
     widths = np.outer([model.sigma_0, model.sigma_1], scaling)
     if model.kappa is None:
@@ -35,7 +35,7 @@ def offset_widths(model: Miscentering, clusters: Clusters) -> Floats:
 
 
 def miscentering_radius(model: Miscentering, clusters: Clusters) -> Floats:
-    """R_mis of B Eq. 18, in Mpc/h."""
+    """The mean offset in Mpc/h, R_mis = sqrt(pi / 2) (rho sigma_0 + (1 - rho) sigma_1) (B Eq. 18)."""
     narrow, wide = offset_widths(model, clusters)
     return math.sqrt(math.pi / 2) * (model.rho * narrow + (1 - model.rho) * wide)
 

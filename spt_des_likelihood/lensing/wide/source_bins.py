@@ -14,7 +14,7 @@ ANNULUS_WIDTH = 0.3  # Mpc/h
 
 
 class AnnulusEdges(NamedTuple):
-    """Rings of equal width, in Mpc/h in the fiducial cosmology. A lens's last one is cut short."""
+    """Annuli of equal width, in Mpc/h in the fiducial cosmology, cut off at 3.2 / (1 + z)."""
 
     inner_radius: float
     width: float = ANNULUS_WIDTH
@@ -23,7 +23,7 @@ class AnnulusEdges(NamedTuple):
         return OUTER_RADIUS_TODAY / (1 + lens_redshift)
 
     def edges(self, lens_redshift: Floats) -> Floats:
-        """Shape (lenses, rings + 1). The rings beyond a lens's outer radius have no width."""
+        """Shape (lenses, annuli + 1). The annuli beyond a lens's outer radius have no width."""
         edges = np.arange(self.inner_radius, OUTER_RADIUS_TODAY + self.width, self.width)
         return np.minimum(edges, self.outer_radius(lens_redshift)[:, None])
 
@@ -37,20 +37,20 @@ def effective_radius(mean_inverse_root: Floats) -> Floats:
 
 
 def fiducial_efficiency(sources: SourceRedshifts, lens_redshift: Floats) -> Floats:
-    """B Eq. 6 in the fiducial cosmology, in Mpc^2 / (h Msun); shape (lenses, bins)."""
+    """<1 / Sigma_crit> (B Eq. 6) in the fiducial cosmology, in Mpc^2 / (h Msun); shape (lenses, bins)."""
     fiducial = background(FIDUCIAL)
     return LensingEfficiency(sources, lens_redshift)(fiducial, fiducial.at(lens_redshift)[0]).T
 
 
 def source_efficiency(source_redshift: Floats, lens_redshift: Floats, geometry: Background) -> Floats:
-    """B Eq. 4 for sources at these increasing redshifts; shape (lenses, sources)."""
+    """1 / Sigma_crit (B Eq. 4) at these rising redshifts, in Mpc^2 / (h Msun); shape (lenses, sources)."""
     count = len(source_redshift)
     planes = SourceRedshifts(list(range(count)), source_redshift, np.identity(count))
     return LensingEfficiency(planes, lens_redshift)(geometry, geometry.at(lens_redshift)[0]).T
 
 
 def rescale_factors(sources: SourceRedshifts, lens_redshift: Floats, usable: Mask | None = None) -> Floats:
-    """B Eq. 11, against the most efficient bin in use; shape (lenses, bins), and 0 for a bin not used."""
+    """max over usable bins of <1 / Sigma_crit>, over each bin's (B Eq. 11), or 0; shape (lenses, bins)."""
     usable = sources.usable(lens_redshift) if usable is None else usable
     efficiency = fiducial_efficiency(sources, lens_redshift) * usable
     return inverse_or_zero(efficiency) * efficiency.max(axis=1, keepdims=True)

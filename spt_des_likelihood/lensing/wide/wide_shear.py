@@ -32,6 +32,7 @@ class Halo(NamedTuple):
 
 @formula
 def miscentered_halo(ln_mass: Real, ln_expansion_rate: Real, core: Radius) -> Halo:
+    """The halo of ln(M200c / PIVOT_MASS) = `ln_mass`, with c = 3.5 and R_mis = `core` in Mpc/h."""
     inverse_scale_radius, amplitude = nfw_scales(ln_mass, ln_expansion_rate, CONCENTRATION)
     excess = shapes(core, inverse_scale_radius).excess
     return Halo(inverse_scale_radius, amplitude, core, excess * core.value * core.value)
@@ -39,7 +40,10 @@ def miscentered_halo(ln_mass: Real, ln_expansion_rate: Real, core: Radius) -> Ha
 
 @formula
 def surface_densities(halo: Halo, radius: Radius) -> Densities:
-    """Sigma and Delta Sigma of B Eq. 28 to 30, in h Msun / Mpc^2."""
+    """Sigma and Delta Sigma in h Msun / Mpc^2, at r = max(radius, R_mis) in Mpc/h (B Eq. 28 to 30).
+
+    Sigma = Sigma_NFW(r), and Delta Sigma = Delta Sigma_NFW(r) - (R_mis / r)^2 Delta Sigma_NFW(R_mis).
+    """
     outside = Radius(np.maximum(radius.value, halo.core.value), np.maximum(radius.ln, halo.core.ln))
     surface, excess = shapes(outside, halo.inverse_scale_radius)
     excess = excess - halo.excess_at_core / (outside.value * outside.value)
@@ -48,7 +52,7 @@ def surface_densities(halo: Halo, radius: Radius) -> Densities:
 
 @formula
 def mean_reduced_shear(surface: Real, excess: Real, efficiency: Real, response: Real) -> Real:
-    """B Eq. 5 summed over the source bins, each with its `efficiency` and `response`."""
+    """g_t = sum over source bins of response Delta Sigma efficiency / (1 - Sigma efficiency) (B Eq. 5)."""
     # The sum is kept as one fraction, because a division costs as much as ten products.
     numerator, denominator = response[0] * efficiency[0], 1 - surface * efficiency[0]
     for source_bin in range(1, len(efficiency)):
@@ -63,7 +67,7 @@ class LensGeometry(NamedTuple):
 
     angular_distance: Floats  #: D_A in Mpc/h
     ln_expansion_rate: Floats
-    efficiency: Floats  #: shape (source bins, lenses)
+    efficiency: Floats  #: <1 / Sigma_crit> in Mpc^2 / (h Msun), shape (source bins, lenses)
 
 
 class WideShearModel:
@@ -94,6 +98,7 @@ class WideShearModel:
         self._efficiency = LensingEfficiency(lensing.sources, lenses.redshift)
 
     def geometry(self, background: Background) -> LensGeometry:
+        """Each lens's D_A, ln E(z) and <1 / Sigma_crit> in this universe."""
         tables = np.array([background.transverse_distance, background.ln_expansion_rate])
         distance, ln_expansion_rate = self._to_lenses(tables @ DISTANCE_TO_REDSHIFT_GRID.T)
         efficiency = self._efficiency(background, distance)

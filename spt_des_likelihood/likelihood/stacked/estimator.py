@@ -27,7 +27,7 @@ class Rings(NamedTuple):
 
     @classmethod
     def spanning(cls, ln_radius: Floats, weight: Floats, stack: Integers, count: int) -> "Rings":
-        """The arguments have one entry for each annulus."""
+        """`count` rings over the central 96% of each stack's weight. The arrays run over annuli."""
         order = np.argsort(stack, kind="stable")
         low, high = np.transpose(
             [
@@ -47,9 +47,9 @@ class Rings(NamedTuple):
 class AverageProfiles(NamedTuple):
     """Shape (stacks, radial bins), with NaN where a bin is empty."""
 
-    radius: Floats  #: S Eq. 21
-    value: Floats  #: S Eq. 15 or 18
-    error: Floats  #: S Eq. 17 or 20
+    radius: Floats  #: sum(weight radius) / sum(weight) (S Eq. 21)
+    value: Floats  #: sum(coefficient g_t) / sum(weight) (S Eq. 15 or 18)
+    error: Floats  #: sqrt(sum((coefficient g_t_error)^2)) / sum(weight) (S Eq. 17 or 20)
 
 
 class Weighting(NamedTuple):
@@ -73,7 +73,9 @@ class StackedAnnuli:
     def weighting(self, geometry: LensGeometry, ln_mass: Floats | None = None) -> Weighting:
         """For Delta Sigma in h Msun / Mpc^2 against R in Mpc/h (S Eq. 16).
 
-        With each lens's ln(M / PIVOT_MASS), for the rescaled profile against R / R200c (S Eq. 19).
+        With gain = (1 - f_cl) / Sigma_crit, weight = the sources' weight x gain^2 / Sigma_crit, and
+        coefficient = weight / gain. Given each lens's ln(M / PIVOT_MASS), it is for the rescaled profile
+        against R / R200c, and the gain has a further factor R200c rho_crit (S Eq. 19).
         """
         efficiency = geometry.efficiency[:, self.lens]
         # g_t for a unit of the profile, which is (1 - f_cl) / Sigma_crit before any rescaling.
@@ -86,7 +88,7 @@ class StackedAnnuli:
         return Weighting(coefficient * gain, coefficient, ln_radius)
 
     def average(self, weighting: Weighting, stack: Integers, rings: Rings) -> AverageProfiles:
-        """`stack` is each lens's."""
+        """Sum the annuli in each ring of each stack. `stack` is each lens's."""
         shape, stack = (len(rings.ln_start), rings.size), stack[self.lens]
         place = stack * rings.size + rings.of(weighting.ln_radius, stack)
 

@@ -55,6 +55,7 @@ class StackFit(NamedTuple):
 
     @property
     def chi_squared(self) -> Floats:
+        """Each stack's sum of squared whitened residuals."""
         return np.einsum("sr,sr->s", self.whitened, self.whitened)
 
     @property
@@ -67,6 +68,7 @@ class StackFit(NamedTuple):
 def residual_moments(
     members: Members, coefficient: Floats, nodes: Nodes, stacks: int, rings: int
 ) -> StackResiduals:
+    """The mean and covariance over `nodes` of each ring's sum of scale x coefficient x (g_t - model)."""
     total = StackResiduals(
         np.zeros((stacks, rings)), np.zeros((stacks, rings, rings)), np.zeros((stacks, rings))
     )
@@ -94,6 +96,7 @@ def residual_moments(
 
 @kernel
 def marginalised(residuals: StackResiduals) -> StackFit:
+    """whitened = L^-1 pulls and ln_widening = ln diag(L), for L L^T = 1 + covariance in units of noise."""
     stacks, rings = residuals.mean.shape
     fit = StackFit(np.empty((stacks, rings)), np.empty((stacks, rings)), np.empty((stacks, rings)))
     covariance, factor, every_ring = np.empty((rings, rings)), np.empty((rings, rings)), np.arange(rings)
