@@ -52,7 +52,7 @@ class MassBias(_RedshiftTable):
     """The lensing mass, with m = ln(M200c / M_0) and M_0 = 2e14 Msun/h (B Eq. 36 to 38).
 
     <ln(M_WL / M_0)> = ln_bias(z) + mass_slope m, and ln scatter^2 = ln_variance(z) + variance_slope m.
-    The error of ln_bias has two independent components. No error includes hydrodynamics' (B Eq. 39).
+    The error of ln_bias has two independent components. None includes the simulations' spread (B Eq. 39).
     """
 
     ln_bias: list[float]

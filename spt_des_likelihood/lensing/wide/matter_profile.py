@@ -150,7 +150,7 @@ def _tabulated_shear(
 def _bilinear(table: Floats, row: float, column: float) -> float:
     """`table` at a fractional row and column. Unsigned indices spare the test for a negative one."""
     i, j = np.uint32(row), np.uint32(column)
-    next_i, across, along = np.uint32(min(i + 1, len(table) - 1)), row - i, column - j
+    next_i, across, along = np.uint32(min(int(i) + 1, len(table) - 1)), row - i, column - j
     near = table[i, j] * (1 - along) + table[i, j + 1] * along
     far = table[next_i, j] * (1 - along) + table[next_i, j + 1] * along
     return near + across * (far - near)
