@@ -44,8 +44,8 @@ def model_profile(
     """
     import numpy as np
 
-    from spt_des_likelihood.calibration.model_profile import averaging
     from spt_des_likelihood.calibration.model_profile.self_similarity import self_similarity
+    from spt_des_likelihood.calibration.model_profile import averaging
     from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_survey
     from spt_des_likelihood.dataset.halo_profiles import read_halo_profiles
     from spt_des_likelihood.dataset.profile_table import write_profile_table
