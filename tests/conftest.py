@@ -29,6 +29,15 @@ def changed(values, **sections):
     return result
 
 
+def values_at(chain, row):
+    """All parameters at a row of a chain, the fixed ones included."""
+    varied = chain.varied_at(row)
+    return {
+        section: {name: varied.get(f"{section}--{name}", value) for name, value in given.items()}
+        for section, given in chain.header.start.items()
+    }
+
+
 def spt_des(*arguments):
     """Run the command. An exception, which a user would see as a traceback, fails the test."""
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -204,12 +204,12 @@ def test_the_reports_stacks_pass_the_truth_and_fail_other_masses(truth, tmp_path
     likelihood = AverageProfileLikelihood(
         draw_mock(6, area_scale=0.1, source_radius=5, shape_noise_scale=0.2).dataset, bins="coarse"
     )
-    right = ProfileReport(likelihood, [truth] * 3)
+    right = ProfileReport(likelihood, [likelihood.state(truth)] * 3)
     assert min(right.p_value, right.overall.p_value) > 0.01
     assert right.overall.radius[-1] > 1.5 * max(np.median(each.radius[-1:]) for each in right.stacks)
     assert right.overall.model[0] == pytest.approx(scaled_nfw(right.overall.radius)[1], rel=0.15)
     light = changed(truth, sz_relation={"ln_amplitude": 1.5}, richness_relation={"ln_amplitude": 4.3})
-    assert ProfileReport(likelihood, [light] * 3).p_value < 1e-6
+    assert ProfileReport(likelihood, [likelihood.state(light)] * 3).p_value < 1e-6
     for name, figure in right.figures().items():
         figure.savefig(tmp_path / f"{name}.png", dpi=20)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
-from conftest import PROGRAMS, ROOT, cosmosis, make_key, mark_blind, spt_des
+from conftest import PROGRAMS, ROOT, cosmosis, make_key, mark_blind, spt_des, values_at
 from cosmosis.runtime import Inifile, Parameter
 from hypothesis import given
 from hypothesis import strategies as st
@@ -227,7 +227,7 @@ def test_an_unblinded_chain_is_a_plain_one_and_the_blinded_run_leaks_nothing(wor
 
     likelihood = ClusterLikelihood("open")
     for row in true.draw_rows(5):
-        result = likelihood(true.values_at(row))
+        result = likelihood(values_at(true, row))
         assert [true.ln_likelihood[row], *true.samples[row, -2:]] == pytest.approx(
             [result.ln_likelihood, result.s_8, result.expected_count], rel=1e-9
         )

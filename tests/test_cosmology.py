@@ -8,8 +8,8 @@ from conftest import spt_des
 
 from spt_des_likelihood.cosmology.background import background
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
-from spt_des_likelihood.cosmology.halos import HaloModel
-from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
+from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, Overdensity
+from spt_des_likelihood.cosmology.mass_functions.tinker08 import Tinker08
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV, Cosmology
 from spt_des_likelihood.cosmology.power import design, training
 from spt_des_likelihood.cosmology.power.boltzmann import camb_mass_variance
@@ -129,12 +129,8 @@ def test_tinker_matches_colossus_on_the_same_spectrum(overdensity):
     radii = np.exp(ln_lagrangian_radii(PLAIN)) * PLAIN.h0
     ln_sigma = np.log([theirs.sigma(radii, z) for z in REDSHIFTS]).T
     slope = np.tile(theirs.sigma(radii, derivative=True)[:, None] / 3, len(REDSHIFTS))
-    ours = tinker_mass_function(
-        MassVariance(ln_sigma, slope, 0.8),
-        background(PLAIN),
-        omega_m=0.3,
-        omega_cb=0.3,
-        overdensity=overdensity,
+    ours = Tinker08(overdensity)(
+        LinearTheory(background(PLAIN), MassVariance(ln_sigma, slope, 0.8), 0.3, 0.3)
     )
     low_mass = MASSES < 1e15
     for column in np.flatnonzero(REDSHIFTS < 0.6):
@@ -157,9 +153,7 @@ def test_other_spellings_give_the_same_cosmology(amplitude):
     }
     other[amplitude] = usual.a_s if amplitude == "a_s" else np.log(1e10 * usual.a_s)
     np.testing.assert_allclose(
-        solve(other).universe(HaloModel(Overdensity(200)), {}).ln_mass_function,
-        usual.universe(HaloModel(Overdensity(200)), {}).ln_mass_function,
-        atol=1e-9,
+        Tinker08(Overdensity(200))(solve(other).theory), Tinker08(Overdensity(200))(usual.theory), atol=1e-9
     )
 
 

@@ -372,7 +372,7 @@ def test_the_manual_s_new_observable_needs_only_its_own_file(folder, tmp_path):
     (tmp_path / "data/sigma_emulator.npz").symlink_to(ROOT / "data/sigma_emulator.npz")
     (tmp_path / "data/des_y3_calibration.yaml").symlink_to(ROOT / "data/des_y3_calibration.yaml")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL))
-    (package / "likelihood/measurements/dispersion.py").write_text(blocks["python"])
+    (package / "observables/dispersion.py").write_text(blocks["python"])
     for name, text in (("dataset.yaml", blocks["yaml"]), ("truth.ini", blocks["ini"])):
         (folder / name).write_text((folder / name).read_text() + "\n" + text)
     (folder / "dispersions.csv").write_text("cluster,dispersion_km_s,ln_error\nmock-01,900,3\n")

@@ -15,10 +15,12 @@ from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.dataset.calibration import read_calibration
 from spt_des_likelihood.dataset.manifest import DesLensingManifest
 from spt_des_likelihood.dataset.source_redshifts import SourceRedshifts
+from spt_des_likelihood.lensing.curves import Curve
 from spt_des_likelihood.lensing.efficiency import LensingEfficiency
 from spt_des_likelihood.lensing.nfw import Radius
 from spt_des_likelihood.lensing.wide.wide_curves import WideCurves
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel, miscentered_halo, surface_densities
+from spt_des_likelihood.numerics.simd.records import named
 from spt_des_likelihood.observables.richness import NOISE_MODELS
 
 
@@ -66,7 +68,7 @@ def test_shear_profiles_match_the_twin(small_mock, truth, h0):
                 0.5 * ((profile.g_t - expected) / profile.g_t_error) ** 2
                 + np.log(np.sqrt(2 * np.pi) * profile.g_t_error)
             )
-            assert ln_shear_likelihood(ln_mass, curves)[place] == pytest.approx(exact, abs=0.005)
+            assert named(Curve, curves).ln_likelihood(ln_mass)[place] == pytest.approx(exact, abs=0.005)
 
 
 def test_masses_with_a_convergence_of_one_are_ruled_out(small_mock):
@@ -77,7 +79,10 @@ def test_masses_with_a_convergence_of_one_are_ruled_out(small_mock):
     strong = np.unique(model.lens_of_annulus[model.predict(geometry, ln_mass)[1] >= 1])
     assert len(strong)
     assert np.all(
-        (ln_shear_likelihood(ln_mass, curves) - ln_shear_likelihood(0 * ln_mass, curves))[strong] < -50
+        (named(Curve, curves).ln_likelihood(ln_mass) - named(Curve, curves).ln_likelihood(0 * ln_mass))[
+            strong
+        ]
+        < -50
     )
 
 
@@ -95,10 +100,9 @@ def test_sources_in_front_of_the_lens_or_at_it_only_dilute():
 @pytest.mark.parametrize("intrinsic", [6.0, 30.0])
 def test_richness_density_cut_and_draws_are_one_distribution(name, intrinsic):
     noise, ln_intrinsic, cut = NOISE_MODELS[name], np.log(intrinsic), 1.1 * intrinsic
-    above = np.exp(noise.ln_exceeds(ln_intrinsic, noise_data(cut)))
-    assert quad(lambda richness: np.exp(noise.ln_density(ln_intrinsic, noise_data(richness))), cut, 400)[
-        0
-    ] == pytest.approx(above, rel=1e-6)
+    above = np.exp(noise.above(cut, np.log(cut)).ln_likelihood(ln_intrinsic))
+    density = quad(lambda x: np.exp(noise.measured(x, np.log(x)).ln_likelihood(ln_intrinsic)), cut, 400)
+    assert density[0] == pytest.approx(above, rel=1e-6)
     draws = noise.observe(ln_intrinsic, np.random.default_rng(0).standard_normal(100_000))
     assert np.mean(draws > cut) == pytest.approx(above, abs=0.006)
 

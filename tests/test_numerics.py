@@ -4,30 +4,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_ndtr, roots_legendre
 
-from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER
+from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER, GaussWork, Rule, write_gauss_rule
 from spt_des_likelihood.numerics.normal import ln_normal_cdf
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 from spt_des_likelihood.numerics.simd.jit import kernel
-from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, empty_lanes
+from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes
+from spt_des_likelihood.numerics.simd.records import scratch
 
 
 @kernel
 def on_lanes(x):
     result = np.empty((3, len(x)))
     source, target = as_lanes(x), as_lanes(result)
-    for block in range(len(source)):
-        target[0, block] = np.exp(source[block])
-        target[1, block] = np.log(target[0, block])
-        target[2, block] = ln_normal_cdf(source[block])
+    for batch in range(len(source)):
+        target[0, batch] = np.exp(source[batch])
+        target[1, batch] = np.log(target[0, batch])
+        target[2, batch] = ln_normal_cdf(source[batch])
     return result
 
 
 @kernel
 def rule_on_lanes(points, masses, order):
     nodes, weights = np.empty(order * WIDTH), np.empty(order * WIDTH)
-    scratch = empty_lanes(SCRATCH_ROWS, len(points) // WIDTH)
-    gauss_rule(as_lanes(points), as_lanes(masses), as_lanes(nodes), as_lanes(weights), scratch)
-    return nodes.reshape(order, WIDTH), weights.reshape(order, WIDTH)
+    work = scratch(GaussWork, len(points) // WIDTH)
+    write_gauss_rule(as_lanes(points), as_lanes(masses), work, Rule(as_lanes(nodes), as_lanes(weights)))
+    return nodes.reshape(order, WIDTH), np.exp(weights).reshape(order, WIDTH)
 
 
 def test_elementary_functions_on_lanes():

@@ -10,7 +10,7 @@ from astropy.table import Table
 from brute_force import BruteForce
 from colossus.cosmology.cosmology import setCosmology
 from colossus.halo.mass_adv import changeMassDefinitionCModel
-from conftest import DEMO, changed, cosmosis, init, spt_des
+from conftest import DEMO, changed, cosmosis, init, spt_des, values_at
 from getdist import MCSamples
 from scipy.stats import kstest
 
@@ -19,7 +19,7 @@ from spt_des_likelihood.chains.chain import read_chain
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.tables.files import read_table
 from spt_des_likelihood.report import checks, stacks
-from spt_des_likelihood.report.masses import converted
+from spt_des_likelihood.report.masses import converted, mass_posteriors
 from spt_des_likelihood.report.sample_variance import cylinder_rms
 
 
@@ -46,7 +46,8 @@ def chain(finished, monkeypatch):
 def test_mass_moments_match_the_twin(small_mock, truth):
     values = changed(truth, scatter_correlation={"sz_lensing": 0.3, "sz_richness": -0.3})
     dataset, likelihood = small_mock.dataset, ClusterLikelihood(small_mock.dataset)
-    moments, twin = MassPosteriors(likelihood, ["richness", "des"])([values]), BruteForce(dataset, values)
+    moments = mass_posteriors(likelihood, ["richness", "des"], [likelihood.state(values)])
+    twin = BruteForce(dataset, values)
     cluster, clusters, weights = dataset.des_profiles.cluster[0], dataset.clusters, twin.mass_weight
     where = clusters.field[cluster], clusters.redshift[cluster], clusters.xi[cluster]
     integrals = []
@@ -91,11 +92,11 @@ def test_m500c_matches_colossus():
 
 def test_masses_over_a_chain_obey_the_law_of_total_variance(chain, tmp_path):
     spt_des("masses", chain, tmp_path / "chain.ecsv", "--samples", 30)
-    samples, posteriors = (
-        read_chain(chain),
-        MassPosteriors(ClusterLikelihood("small"), ["richness", "des", "hst"]),
+    samples, likelihood = read_chain(chain), ClusterLikelihood("small")
+    states = [likelihood.state(values_at(samples, row)) for row in samples.draw_rows(30)]
+    means, widths, _ = np.stack(
+        [mass_posteriors(likelihood, likelihood.follow_up, [each]) for each in states], 1
     )
-    means, widths, _ = np.stack([posteriors([samples.values_at(row)]) for row in samples.draw_rows(30)], 1)
     expected = np.sqrt(np.mean(widths**2, axis=0) + means.var(axis=0))
     np.testing.assert_allclose(Table.read(tmp_path / "chain.ecsv")["ln_m200c_error"], expected, rtol=1e-3)
     assert "already exists" in spt_des("masses", chain, tmp_path / "chain.ecsv").stderr
@@ -135,19 +136,22 @@ def test_a_bad_chain_is_refused(chain, tmp_path, damage, message):
 
 
 def test_tensions_are_unit_normal_on_a_mock(demo, truth):
-    shear = stacks.shear_tensions(demo.dataset, stacks.predicted_shear(demo, [truth] * 60))
-    for tensions in (checks.richness_tensions(demo, truth), shear):
+    shear = stacks.shear_tensions(demo.dataset, stacks.predicted_shear(demo, [demo.state(truth)] * 60))
+    for tensions in (checks.richness_tensions(demo, demo.state(truth)), shear):
         assert kstest(tensions[tensions != 0], "norm").pvalue > 0.01
 
 
 def test_p_values_pass_the_truth_and_catch_a_wrong_model(demo, truth):
     def lowest(values):
-        mocks = checks.replicate(demo, [values] * 40)
+        mocks = checks.replicate(demo, [demo.state(values)] * 40)
         residuals = [
-            checks.relation_residuals(each, values, True) for each in (demo, *map(ClusterLikelihood, mocks))
+            checks.relation_residuals(each, demo.state(values), True)
+            for each in (demo, *map(ClusterLikelihood, mocks))
         ]
         groups = checks.count_checks([demo.dataset, *mocks]), checks.residual_checks(residuals)
-        groups += (stacks.shear_stacks(demo.dataset, stacks.predicted_shear(demo, [values] * 40)),)
+        groups += (
+            stacks.shear_stacks(demo.dataset, stacks.predicted_shear(demo, [demo.state(values)] * 40)),
+        )
         return np.array([np.sort([each.p_value for each in group])[1] for group in groups])
 
     assert np.all(lowest(truth) > 1.5 / 41)

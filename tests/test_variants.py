@@ -22,8 +22,7 @@ from spt_des_likelihood import (
 )
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
-from spt_des_likelihood.cosmology.halos import HaloModel
-from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
+from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, Overdensity, mass_functions
 from spt_des_likelihood.cosmology.power.variance import MassVariance, ln_lagrangian_radii
 from spt_des_likelihood.dataset.candidates import Candidates
 from spt_des_likelihood.stages.posterior import build_pipeline
@@ -125,8 +124,9 @@ def test_other_mass_functions_match_colossus_on_its_own_spectrum(fit, definition
     radii = np.exp(ln_lagrangian_radii(FIDUCIAL)) * 0.7
     slope = np.tile(theirs.sigma(radii, derivative=True)[:, None] / 3, len(REDSHIFTS))
     variance = MassVariance(np.log([theirs.sigma(radii, z) for z in REDSHIFTS]).T, slope, 0.8)
-    halos = HaloModel(Overdensity(float(definition[:-1]), definition[-1] == "c"), fit)
-    ours = halos.universe({}, variance, background(FIDUCIAL), omega_m=0.3, omega_cb=0.3).ln_mass_function
+    ours = mass_functions()[fit](Overdensity(float(definition[:-1]), definition[-1] == "c"))(
+        LinearTheory(background(FIDUCIAL), variance, 0.3, 0.3)
+    )
     for column in (0, 6, 12):
         expected = mass_function.massFunction(
             MASSES, REDSHIFTS[column], mdef=definition, model=fit, q_out="dndlnM"

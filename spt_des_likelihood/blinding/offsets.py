@@ -17,8 +17,7 @@ from typing import Any, Literal, NamedTuple
 
 from spt_des_likelihood.blinding.keys import Key
 from spt_des_likelihood.cosmology.halos import GROWTH
-from spt_des_likelihood.cosmology.parameters import NAMES, SPELLINGS, Cosmology, cosmology_from
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, NAMES, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.power.design import FULL_RANGE, MIN_OMCH2
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.observables.registry import declaration

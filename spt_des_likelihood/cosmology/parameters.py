@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.parameters import Parameter, Section
 
-COSMOLOGY = SECTION = "cosmological_parameters"
+COSMOLOGY = "cosmological_parameters"
 
 CMB_TEMPERATURE_K = 2.7255
 N_EFF = 3.044
@@ -101,7 +101,7 @@ def check_spellings(names: Collection[str]) -> None:
         given = [name for name in spellings if name in names]
         if len(given) != 1:
             raise InputError(
-                f"[{SECTION}] must set the {quantity} with exactly one of "
+                f"[{COSMOLOGY}] must set the {quantity} with exactly one of "
                 f"{', '.join(spellings)}; it has {' and '.join(given) or 'none'}"
             )
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.dataset.tables.table import select_rows
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 
 #: In Mpc/h in the fiducial cosmology. Divided by 1 + z, it is the outer end of the lensing calibration.
@@ -17,11 +18,11 @@ class ShearProfiles(NamedTuple):
     theta_arcmin: Floats
     g_t: Floats
     g_t_error: Floats
-    weight: Floats  #: shape (annuli, source bins)
-    rescale: Floats  #: the same shape; B Eq. 11
+    weight: Floats  #: shape (annuli, source bins): each bin's weight in g_t
+    rescale: Floats  #: the same shape: the best bin's <1 / Sigma_crit> over this bin's (B Eq. 11)
 
     def select(self, rows: Mask | Integers) -> "ShearProfiles":
-        return ShearProfiles._make(column[rows] for column in self)
+        return select_rows(self, rows)
 
     def joined(self, other: "ShearProfiles") -> "ShearProfiles":
         return ShearProfiles._make(map(np.concatenate, zip(self, other, strict=True)))

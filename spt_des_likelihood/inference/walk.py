@@ -24,13 +24,11 @@ class Walk(NamedTuple):
     generator: np.random.Generator
 
 
-class Walked(NamedTuple):
-    visits: Visits  #: shape (steps, walkers)
-    moves: Integers  #: the `Move` that was tried at each
-    trials: Trials  #: the possible points among those proposed
+def walk(target: Target, task: Walk) -> tuple[Visits, Integers, Trials]:
+    """Accept each proposal with probability min(1, (P_new / P_old)^power x the guide's Hastings factor).
 
-
-def walk(target: Target, task: Walk) -> Walked:
+    Returns the visits and the `Move` tried, each of shape (steps, walkers), and the possible proposals.
+    """
     guide, walkers, steps, generator = task
     moves = generator.choice(len(Move), (steps, len(walkers)), p=guide.shares)
     upcoming, tried = iter(moves), list[Trials]()
@@ -57,4 +55,4 @@ def walk(target: Target, task: Walk) -> Walked:
     ensemble.run_mcmc(start, steps, skip_initial_state_check=True)
     trials = np.concatenate(tried)
     visits = np.concatenate([walkers, visits_of(trials)])[ensemble.get_blobs()]
-    return Walked(visits, moves, trials[np.isfinite(trials["height"])])
+    return visits, moves, trials[np.isfinite(trials["height"])]

@@ -16,11 +16,11 @@ class MassMap:
         self._pixel_size = pixel_size
         self._unit = float(np.abs(surface).max()) or 1.0  # so that single precision cannot overflow
         self._surface = (surface / self._unit).astype(np.float32)
-        self._shear = fft.ifft2(fft.fft2(self._surface, kernel.shape) * kernel, overwrite_x=True)[
-            :size, :size
-        ]
+        padded = fft.ifft2(fft.fft2(self._surface, kernel.shape) * kernel, overwrite_x=True)
+        self._shear = padded[:size, :size]
 
     def at(self, position: Complexes) -> tuple[Floats, Complexes]:
+        """Sigma and Gamma, interpolated linearly. `position` has the unit of `pixel_size`."""
         pixels = np.array([position.real, position.imag]) / self._pixel_size + (len(self._surface) - 1) / 2
 
         def sampled(plane: Real) -> Real:
@@ -42,6 +42,6 @@ def _shear_kernel(size: int) -> Complexes:
 
 
 def observed_shear(surface: Floats, shear: Complexes, efficiency: Real) -> Complexes:
-    """The mean ellipticity of sources: the g of B Eq. 5, or 1 / g* where the lensing is strong."""
+    """g = Gamma e / (1 - Sigma e) at efficiency e (B Eq. 5), or 1 / g* if |g| > 1: the mean ellipticity."""
     gamma, unfocused = shear * efficiency, 1 - surface * efficiency
     return gamma * (unfocused / np.maximum(unfocused**2, gamma.real**2 + gamma.imag**2))

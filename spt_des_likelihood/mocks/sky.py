@@ -14,8 +14,7 @@ from pydantic import Field
 from scipy.spatial import KDTree
 
 from spt_des_likelihood.cosmology.background import background, fiducial_radius
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.cosmology.parameters import cosmology_from
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, cosmology_from
 from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.documents import Schema
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY

@@ -11,7 +11,7 @@ import numpy as np
 
 from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.chains.chain import Chain
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import RICHNESS, Clusters
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.assembly import Likelihood

@@ -12,7 +12,7 @@ from scipy.special import j1
 from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.cosmology.power.boltzmann import linear_spectra
 from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
 from spt_des_likelihood.dataset.survey import Fields, Survey

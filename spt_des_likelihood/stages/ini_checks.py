@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from cosmosis.runtime import Inifile, Parameter
 
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.errors import InputError, suggestion
 from spt_des_likelihood.stages.ini_files import prior_sources
 

@@ -13,8 +13,7 @@ from cosmosis.runtime import Inifile, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
 from spt_des_likelihood.blinding.offsets import Blinding, name_of
-from spt_des_likelihood.cosmology.parameters import SECTION as COSMOLOGY
-from spt_des_likelihood.cosmology.parameters import cosmology_from
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, cosmology_from
 from spt_des_likelihood.cosmology.power.design import MIN_OMCH2
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant

@@ -7,7 +7,7 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import HUBBLE_DISTANCE, Background
 from spt_des_likelihood.cosmology.grids import PIVOT_REDSHIFT
-from spt_des_likelihood.cosmology.parameters import NAMES, SECTION, SPELLINGS, Cosmology, cosmology_from
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, NAMES, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.power.variance import MassVariance, top_hat_ln_sigma
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.cosmology.tabulated import rows_needed, tabulated_background, tabulated_ln_sigma
@@ -74,20 +74,20 @@ class StandardCosmology:
             ln_sigma, slope = tabulated_ln_sigma(cosmology, redshift[rows], wavenumber, power[rows])
         # Neutrinos lower the sigma_8 of all matter by at most their share of it.
         cold = math.exp(top_hat_ln_sigma(wavenumber, power[:1], np.array([8.0]))[0].item())
-        stated = block[SECTION, "sigma_8"] if block.has_value(SECTION, "sigma_8") else cold
+        stated = block[COSMOLOGY, "sigma_8"] if block.has_value(COSMOLOGY, "sigma_8") else cold
         if not cosmology.omega_cb / cosmology.omega_m - _AGREEMENT < stated / cold < 1 + _AGREEMENT:
             raise InputError(
-                f"the section '{section}' does not have the sigma_8 in [{SECTION}]. It must be in (Mpc/h)^3 "
+                f"the section '{section}' does not have the sigma_8 in [{COSMOLOGY}]. It must be in (Mpc/h)^3 "
                 "against h/Mpc; and a module that rescales the spectrum must rescale this one"
             )
         return MassVariance(ln_sigma, slope, stated)
 
 
 def _cosmology(block: Any) -> Cosmology:
-    values = {name: float(block[SECTION, name]) for name in NAMES if block.has_value(SECTION, name)}
+    values = {name: float(block[COSMOLOGY, name]) for name in NAMES if block.has_value(COSMOLOGY, name)}
     for quantity, spellings in SPELLINGS.items():
         if quantity != "amplitude" and values.keys().isdisjoint(spellings):
             raise InputError(
-                f"[{SECTION}] lacks {next(iter(spellings))}; give it, or run the consistency module first"
+                f"[{COSMOLOGY}] lacks {next(iter(spellings))}; give it, or run the consistency module first"
             )
     return cosmology_from(values)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.parameters import SECTION, Cosmology
+from spt_des_likelihood.cosmology.parameters import COSMOLOGY, Cosmology
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 Box = dict[str, tuple[float, float]]
@@ -52,7 +52,7 @@ def check_range(cosmology: Cosmology) -> None:
         if not low - _ROUNDING <= getattr(cosmology, name) <= high + _ROUNDING:
             covered = f"{name} from {low:g} to {high:g}" if low < high else f"{name} = {low:g}"
             raise InputError(
-                f"[{SECTION}] leaves the emulator's range, {covered}; stay inside it, or {CAMB_REMEDY}"
+                f"[{COSMOLOGY}] leaves the emulator's range, {covered}; stay inside it, or {CAMB_REMEDY}"
             )
 
 

@@ -25,17 +25,15 @@ _CALIBRATION = ("bias", "bias_error", "scatter", "scatter_error", "structure_noi
 
 
 def import_spt_sz_2019(source: Path, *, blind: bool) -> Dataset:
-    """`source` is the authors' repository, or its data folder."""
+    """Read the clusters, X-ray data and Megacam shear in the authors' repository, or in its data folder."""
     folder = source / "data" if (source / "data" / _CATALOGUE).is_file() else source
     if not (folder / _CATALOGUE).is_file() or not any(folder.glob("Megacam/SPT*")):
         raise InputError(
             f"{source} lacks {_CATALOGUE} or the Megacam folder; name a clone of "
             "github.com/SebastianBocquet/SPT_SZ_cluster_likelihood"
         )
-    content: dict[str, Any] = read_yaml(SURVEY / FILE_NAME) | {
-        "clusters": "clusters",
-        "candidates": "candidates",
-    }
+    content = read_yaml(SURVEY / FILE_NAME)
+    content.update(clusters="clusters", candidates="candidates")
     megacam = content["pointed_lensing"]["megacam"]
     megacam |= {key: key for key in ("lenses", "profiles", "source_redshifts")}
     content["measurements"]["xray"]["table"] = "xray"

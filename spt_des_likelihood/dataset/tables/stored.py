@@ -10,11 +10,13 @@ from spt_des_likelihood.errors import InputError, suggestion
 
 
 class Stream(NamedTuple):
-    rows: int
+    rows: int  #: in all the pieces together
     pieces: Iterator[Table]
 
 
 class StoredTable(NamedTuple):
+    """One table of a file, which is read only when `whole` or `stream` is called."""
+
     number: int | None  #: what `extension` may give in place of the name
     name: str
     headings: Sequence[str]
@@ -72,9 +74,9 @@ def chosen_table(
 
 def heading_of(path: Path, name: str, headings: Collection[str]) -> str:
     """The file's own spelling of the column `name`."""
-    found = (
-        [name] if name in headings else [each for each in headings if column_key(each) == column_key(name)]
-    )
+    if name in headings:
+        return name
+    found = [each for each in headings if column_key(each) == column_key(name)]
     if not found:
         raise InputError(f"{path}: there is no column '{name}'; {suggestion(name, headings)}")
     if len(found) > 1:

@@ -4,7 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,16 @@ from spt_des_likelihood.dataset.tables.units import conversion_factor, stated_un
 from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
 
+Columns = TypeVar("Columns", bound=Any)
+
+
+def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
+    """These `rows` of every column in a named tuple."""
+    return columns._make(column[rows] for column in columns)
+
 
 def is_sentinel(values: Floats) -> Mask:
-    """For a column whose true range is too wide to exclude the usual marks of a missing value."""
+    """Which values are +-99, 999, ..., the usual marks of a missing one, where no range excludes them."""
     return np.isin(np.abs(values), [99, 999, 9999, 99999])
 
 
@@ -144,6 +151,7 @@ class Table:
         return cells
 
     def unique_text(self, name: str) -> Strings:
+        """A column of text in which no two cells are the same, in any letter case."""
         cells = self.text(name)
         _, first, inverse = np.unique(np.char.lower(cells), return_index=True, return_inverse=True)
         original = first[inverse]
