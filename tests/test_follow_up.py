@@ -371,12 +371,15 @@ def test_the_manual_s_new_observable_needs_only_its_own_file(folder, tmp_path):
     package = shutil.copytree(ROOT / "spt_des_likelihood", tmp_path / "spt_des_likelihood")
     (tmp_path / "data/sigma_emulator.npz").symlink_to(ROOT / "data/sigma_emulator.npz")
     (tmp_path / "data/des_y3_calibration.yaml").symlink_to(ROOT / "data/des_y3_calibration.yaml")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL))
+    *found, (_, fit) = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    blocks = dict(found)
+    (package / "cosmology/mass_functions/press_schechter.py").write_text(fit)
     (package / "observables/dispersion.py").write_text(blocks["python"])
     for name, text in (("dataset.yaml", blocks["yaml"]), ("truth.ini", blocks["ini"])):
         (folder / name).write_text((folder / name).read_text() + "\n" + text)
     (folder / "dispersions.csv").write_text("cluster,dispersion_km_s,ln_error\nmock-01,900,3\n")
     command = [sys.executable, "-m", "spt_des_likelihood", "evaluate", folder, folder / "truth.ini"]
+    command += ["--set", "mass_function=press74"]
     run = subprocess.run(
         [*command, "--follow-up", "dispersion", "--json"], cwd=tmp_path, capture_output=True, text=True
     )

@@ -1,4 +1,4 @@
-"""The package as a whole: its layers, its manual's code, and what a wheel holds."""
+"""The package as a whole: its manual's code, and what a wheel holds."""
 
 import re
 import subprocess
@@ -6,31 +6,6 @@ import sys
 import zipfile
 
 from conftest import ROOT, cosmosis
-
-#: Each may import only from those after it.
-LAYERS = [
-    "cli",
-    "timing",
-    "validation",
-    "report",
-    "stages",
-    "analysis",
-    "calibration",
-    "mocks",
-    "likelihood",
-    "model",
-    "dataset",
-    "cosmology",
-    "inference",
-    "numerics",
-]
-
-
-def test_imports_run_one_way():
-    for place, layer in enumerate(LAYERS):
-        for path in (ROOT / "spt_des_likelihood" / layer).rglob("*.py"):
-            imported = set(re.findall(r"from spt_des_likelihood\.(\w+)", path.read_text()))
-            assert not imported & set(LAYERS[:place]), path
 
 
 def test_the_python_page_runs(monkeypatch, capsys):

@@ -7,7 +7,7 @@ from spt_des_likelihood.calibration.step import Columns
 from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
 from spt_des_likelihood.numerics.sphere import Positions
 
 #: B Sec. IV.3: an optical centre is not trusted where more than this is masked within 1 arcmin.
@@ -39,7 +39,7 @@ class Selection:
     @property
     def clusters(self) -> Clusters:
         rows = self.rows
-        return Clusters._make(column[rows] for column in self._all)
+        return select_rows(self._all, rows)
 
     def leave_out(self, unfit: Mask, reason: str) -> None:
         """`unfit` has an entry for each cluster still in use."""

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from spt_des_likelihood.calibration.lenses import centres_of, fiducial_distance
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
 from spt_des_likelihood.numerics.sphere import Positions
 
 #: Bounds the memory, however much the clusters overlap.
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     radius: Floats  #: in Mpc/h in the fiducial cosmology
 
     def select(self, rows: Mask) -> "Pairs":
-        return Pairs._make(column[rows] for column in self)
+        return select_rows(self, rows)
 
 
 class SourceIndex:

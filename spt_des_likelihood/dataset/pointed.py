@@ -14,10 +14,10 @@ from spt_des_likelihood.dataset.source_redshifts import (
     source_counts,
 )
 from spt_des_likelihood.dataset.tables.descriptions import redshift_file
-from spt_des_likelihood.dataset.tables.table import Table, TableSource, select_rows
+from spt_des_likelihood.dataset.tables.table import Table, TableSource
 from spt_des_likelihood.dataset.tables.units import MASS
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings, select_rows
 
 MAX_POINTS_PER_LENS = 1000
 MAX_MAGNIFICATION_ROWS = 1000

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.tables.table import select_rows
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
 
 #: In Mpc/h in the fiducial cosmology. Divided by 1 + z, it is the outer end of the lensing calibration.
 OUTER_RADIUS_TODAY = 3.2

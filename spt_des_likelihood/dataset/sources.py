@@ -16,9 +16,9 @@ from spt_des_likelihood.dataset.tables.adaptation import cut_notes, require_know
 from spt_des_likelihood.dataset.tables.chunks import CHUNK_ROWS, count_rows, read_chunks
 from spt_des_likelihood.dataset.tables.descriptions import TableLayout
 from spt_des_likelihood.dataset.tables.duplicates import Keyed, pair_keys, without_duplicates
-from spt_des_likelihood.dataset.tables.table import Table, select_rows
+from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Strings, select_rows
 
 MAX_SOURCES = 2_000_000_000
 #: The annuli's width in ln radius. Taking the model at their mean radius is good to 0.1%.

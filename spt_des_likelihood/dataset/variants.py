@@ -22,9 +22,8 @@ from spt_des_likelihood.dataset.manifest import (
 )
 from spt_des_likelihood.dataset.pointed import PointedData
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
-from spt_des_likelihood.dataset.tables.table import Columns, select_rows
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Mask
+from spt_des_likelihood.numerics.arrays import Mask, select_rows
 
 _MODEL_KEYS = ("richness_noise", "mass_function", "growth_edges")
 _LENSING_KEYS = ("center", "photo_z", "inner_radius")

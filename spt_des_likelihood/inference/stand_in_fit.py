@@ -47,7 +47,7 @@ def fit_stand_in(trials: Trials, earlier: Integers | None = None) -> tuple[Stand
     factors = np.vstack([np.ones(len(trials)), ((trials["vector"] - centre) / scale).T]).copy(order="C")
 
     wanted = np.column_stack(
-        [trials["prior"] + trials["others"], _principal_components(trials["sketch"], weights, size)]
+        [trials["prior"] + trials["others"], _principal_components(trials["projection"], weights, size)]
     )
     wanted -= np.average(wanted, weights=weights**2, axis=0)
     monomials = _all_monomials(size, 1) if earlier is None else earlier
@@ -83,9 +83,9 @@ def _as_tree(monomials: Integers) -> tuple[NDArray[np.uint16], NDArray[np.uint16
     return parents, variables, [places[name] for name in names]
 
 
-def _principal_components(sketches: NDArray[Any], weights: Floats, size: int) -> Floats:
+def _principal_components(projections: NDArray[Any], weights: Floats, size: int) -> Floats:
     """Shape (points, components), the largest first. There are none if the terms do not change."""
-    changes = sketches - np.average(sketches, weights=weights**2, axis=0)
+    changes = projections - np.average(projections, weights=weights**2, axis=0)
     weighted = changes * weights[:, None]
     variances, axes = np.linalg.eigh(weighted.T @ weighted / len(weights))
     return changes @ axes[:, variances > _LEAST_GAIN][:, ::-1][:, : _COMPONENTS_PER_PARAMETER * size + 4]

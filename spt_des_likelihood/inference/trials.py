@@ -13,11 +13,11 @@ from spt_des_likelihood.numerics.arrays import Floats, Mask
 #: A structured array with the fields `vector` (the parameters), `height` (ln P) and `row` (what a chain
 #: shows of the point: its parameters first).
 Visits = NDArray[np.void]
-#: The same, and what a stand-in learns from: `prior`, `others` and `sketch` (see `Point` and `sketch`).
+#: The same, and what a stand-in learns from: `prior`, `others` and `projection` (see `Point` and `projection`).
 Trials = NDArray[np.void]
 
 #: Far more than the number of ways in which the terms can change, which is about twice the parameters.
-_SKETCH_SIZE = 256
+_PROJECTED_SIZE = 256
 
 
 class Target(Posterior):
@@ -32,8 +32,8 @@ class Target(Posterior):
         heights, priors, others = np.array(
             [(each.ln_posterior, each.ln_prior, each.ln_others) for each in points]
         ).T
-        sketches = np.array([sketch(each.cluster_terms) for each in points])
-        return new_trials(vectors, heights, priors, others, sketches, np.array(rows))
+        projections = np.array([projection(each.cluster_terms) for each in points])
+        return new_trials(vectors, heights, priors, others, projections, np.array(rows))
 
     def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
         return self(vector), vector
@@ -55,11 +55,11 @@ class ThisProcess:
 
 
 def new_trials(
-    vectors: Floats, heights: Floats, priors: Floats, others: Floats, sketches: Floats, rows: Floats
+    vectors: Floats, heights: Floats, priors: Floats, others: Floats, projections: Floats, rows: Floats
 ) -> Trials:
     """`Trials` from its fields. The first axis of each array runs over the points."""
-    single = sketches.astype(np.float32)
-    return records(vector=vectors, height=heights, row=rows, prior=priors, others=others, sketch=single)
+    single = projections.astype(np.float32)
+    return records(vector=vectors, height=heights, row=rows, prior=priors, others=others, projection=single)
 
 
 def visits_of(trials: Trials) -> Visits:
@@ -75,7 +75,7 @@ def records(**columns: NDArray[Any]) -> NDArray[np.void]:
     return table
 
 
-def sketch(terms: Floats) -> Floats:
+def projection(terms: Floats) -> Floats:
     """Sums of the terms with fixed random signs: shape (..., any number) becomes (..., 256).
 
     This keeps the distances between points to about 10%, in a size that does not grow with the sample.
@@ -88,7 +88,7 @@ def sketch(terms: Floats) -> Floats:
 
 @cache
 def _signs(count: int) -> Floats:
-    return np.sign(np.random.default_rng(0).standard_normal((count // _SKETCH_SIZE + 1, _SKETCH_SIZE)))
+    return np.sign(np.random.default_rng(0).standard_normal((count // _PROJECTED_SIZE + 1, _PROJECTED_SIZE)))
 
 
 def are_inside(vectors: Floats, low: Floats, high: Floats) -> Mask:

@@ -25,7 +25,7 @@ from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import checked
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, select_rows
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.observables.observable import Population
 from spt_des_likelihood.observables.registry import CORE_LATENTS, Observables
@@ -166,6 +166,4 @@ def _detect(
             scattered(confirmation.relation(redshift)(truth), ln_mass, deviate), generator
         )
     selected = (cut == 0) | (richness > cut)
-    return _Detections._make(
-        each[selected] for each in (field, redshift, ln_mass, xi[above], richness, independent.T)
-    )
+    return select_rows(_Detections(field, redshift, ln_mass, xi[above], richness, independent.T), selected)

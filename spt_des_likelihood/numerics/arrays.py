@@ -1,6 +1,6 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and named tuples of columns."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,3 +14,9 @@ Strings: TypeAlias = NDArray[np.str_]
 Real: TypeAlias = Any
 #: An array whose elements are lanes. It exists in compiled code only.
 LaneArray: TypeAlias = Any
+Columns = TypeVar("Columns", bound=Any)
+
+
+def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
+    """These `rows` of every column in a named tuple."""
+    return columns._make(column[rows] for column in columns)

@@ -15,7 +15,7 @@ from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Fields, Survey
 from spt_des_likelihood.integration.term import Term
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, Strings
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real, Strings
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
 
@@ -34,9 +34,6 @@ class Sightlines(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Sightlines"]) -> "Sightlines":
         return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
-
-    def select(self, rows: Integers | Mask) -> "Sightlines":
-        return Sightlines._make(column[rows] for column in self)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.integration.relation import PowerLaw, Relation
 from spt_des_likelihood.integration.term import DetectionTerm, Guess
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, select_rows
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
 from spt_des_likelihood.numerics.simd.jit import formula
@@ -120,7 +120,7 @@ class Sz(Observable):
         self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False
     ) -> DetectionTerm:
         """The term of a measured `xi` on each of these `rows` of `where`; with `above`, of any higher one."""
-        relation, centre = self.relation(where.select(rows)), ln_zeta_for(xi, self.floor)
+        relation, centre = self.relation(select_rows(where, rows)), ln_zeta_for(xi, self.floor)
         return DetectionTerm(
             latent=self.latent,
             sightlines=rows,

@@ -15,12 +15,12 @@ from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.cosmology.power.boltzmann import linear_spectra
 from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
-from spt_des_likelihood.dataset.survey import Fields, Survey
+from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.likelihood.abundance import selected_density
 from spt_des_likelihood.likelihood.counts import count_rule
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import checked
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Floats, select_rows
 from spt_des_likelihood.observables.registry import Observables
 from spt_des_likelihood.parameters import Parameters
 
@@ -53,7 +53,7 @@ def count_errors(
     edges = np.linspace(low, high, max(round((high - low) / bin_width), 1) + 1)
 
     counts = []
-    alone = replace(survey, fields=Fields._make(column[[field]] for column in survey.fields))
+    alone = replace(survey, fields=select_rows(survey.fields, np.array([field])))
     for span in pairwise(edges):
         rule = count_rule(
             replace(alone, manifest=survey.manifest.model_copy(update={"redshift_range": span})), 1.0

@@ -18,7 +18,7 @@ from spt_des_likelihood.dataset.calibration import Miscentering
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.inference.posterior import Point
 from spt_des_likelihood.inference.sampler import Goal, sample
-from spt_des_likelihood.inference.trials import Target, Trials, new_trials, sketch
+from spt_des_likelihood.inference.trials import Target, Trials, new_trials, projection
 from spt_des_likelihood.lensing.wide.miscentering import draw_offsets
 from spt_des_likelihood.numerics.arrays import Floats, Real
 
@@ -70,7 +70,7 @@ class _OffsetPosterior(Target):
         groups = np.split(points, range(self._at_once, len(points), self._at_once))
         terms = np.vstack([self._terms(each) for each in groups])
         ln_posterior = ln_prior + terms.sum(axis=1)
-        return new_trials(vectors, ln_posterior, ln_prior, np.zeros(len(points)), sketch(terms), points)
+        return new_trials(vectors, ln_posterior, ln_prior, np.zeros(len(points)), projection(terms), points)
 
 
 class OffsetSamples(NamedTuple):

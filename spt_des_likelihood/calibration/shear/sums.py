@@ -9,7 +9,7 @@ from astropy.coordinates import position_angle
 from spt_des_likelihood.calibration.pairs import Apertures, Pairs
 from spt_des_likelihood.calibration.source_catalogue import SourceChunk
 from spt_des_likelihood.lensing.wide.source_bins import effective_radius, inverse_or_zero
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
 
 #: The pairs, among w e_t, w R and w, whose products are summed for the bootstrap error.
 _PRODUCTS = list(combinations_with_replacement(range(3), 2))
@@ -110,7 +110,7 @@ class ShearSums:
         A source's R is `own_share` of its own response, plus its bin's entry in `added_response`.
         """
         filled = self._sums.sources.any(axis=1)
-        sums, lens = _SourceSums._make(each[filled] for each in self._sums), self._apertures.lens[filled]
+        sums, lens = select_rows(self._sums, filled), self._apertures.lens[filled]
         inverse = inverse_or_zero(self._rescale[lens])
         weight = (own_share * sums.response + added_response * sums.weight) * inverse**2
         normalisation = inverse_or_zero(weight.sum(axis=1))

@@ -4,7 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,13 +12,6 @@ from spt_des_likelihood.dataset.tables.descriptions import TableFile, column_key
 from spt_des_likelihood.dataset.tables.units import conversion_factor, stated_unit
 from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Strings
-
-Columns = TypeVar("Columns", bound=Any)
-
-
-def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
-    """These `rows` of every column in a named tuple."""
-    return columns._make(column[rows] for column in columns)
 
 
 def is_sentinel(values: Floats) -> Mask:

@@ -10,7 +10,7 @@ from spt_des_likelihood.dataset.pointed import PointedData, Programme
 from spt_des_likelihood.lensing.concentration import nfw_parameters
 from spt_des_likelihood.lensing.efficiency import FOUR_PI_G_OVER_C2, DistanceRatios
 from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
-from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.numerics.arrays import Floats, Real, select_rows
 from spt_des_likelihood.numerics.simd.jit import formula
 
 #: The magnification tables are for sources with this <beta>.
@@ -104,6 +104,6 @@ class PointedShearModel:
         )
         radius = self.angle * geometry.angular_distance[lens]
         surface, excess = amplitude * np.array(shapes(Radius(radius, np.log(radius)), inverse_scale))
-        sources = SourcePlane._make(column[pair] for column in geometry.sources)
+        sources = select_rows(geometry.sources, pair)
         shear = reduced_shear(surface, excess, sources, self.knots[pair].T, self.steps[pair].T)
         return shear, (surface + excess) * sources.efficiency

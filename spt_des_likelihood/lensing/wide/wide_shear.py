@@ -10,12 +10,11 @@ from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, Redshi
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
-from spt_des_likelihood.dataset.tables.table import select_rows
 from spt_des_likelihood.lensing.efficiency import LensingEfficiency
 from spt_des_likelihood.lensing.nfw import Densities, Radius, nfw_scales, shapes
 from spt_des_likelihood.lensing.wide.members import member_fraction
 from spt_des_likelihood.lensing.wide.miscentering import miscentering_radius
-from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.numerics.arrays import Floats, Real, select_rows
 from spt_des_likelihood.numerics.simd.jit import formula
 
 CONCENTRATION = 3.5

@@ -48,7 +48,7 @@ def _indices(fields: Any) -> list[int | slice]:
     return [*range(last), slice(last, None) if fields.__annotations__[fields._fields[last]] == Rows else last]
 
 
-def named(fields: type[Record], table: Any) -> Record:
+def named(fields: Callable[..., Record], table: Any) -> Record:
     """The first rows of `table` as the fields of a named tuple, in Python or in compiled code."""
     return fields(*(table[index] for index in _indices(fields)))
 
@@ -61,7 +61,7 @@ def table_of(fields: Any, columns: int) -> Floats:
     return table
 
 
-def scratch(fields: type[Record], columns: int) -> Record:
+def scratch(fields: Any, columns: int) -> Any:
     """In a kernel: a named tuple with so many empty lanes in each field."""
     return named(fields, empty_lanes(len(fields._fields), columns))
 
