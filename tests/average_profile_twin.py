@@ -86,12 +86,9 @@ def lensing_mass_draws(dataset, values, universe, row, count, generator):
     )
     ln_weight = np.interp(m, grid, halos) - 0.5 * (clusters.xi[row] - np.sqrt(np.exp(2 * ln_zeta) + 3)) ** 2
     ln_weight += norm.logpdf(np.log(clusters.richness[row]), ln_richness, np.exp(-ln_richness / 2))
-    relation = LensingMassRelation(dataset.survey.des_lensing.calibration.mass_bias, np.array([z]))(values)[
-        :, 0
-    ]
-    return relation[0] + relation[1] * m + np.exp(relation[2] + relation[3] * m) * deviates[1], softmax(
-        ln_weight
-    )
+    relation = LensingMassRelation(dataset.survey.des_lensing.calibration.mass_bias, np.array([z]))(values)
+    width = np.exp(relation.ln_scatter + relation.scatter_slope * m)
+    return relation.intercept + relation.slope * m + width * deviates[1], softmax(ln_weight)
 
 
 def stack_terms(stacks, background, ln_masses, ln_reference=None):

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cosmosis as _  # noqa: F401  (on import it needs the real stderr, which CliRunner hides)
@@ -27,6 +28,11 @@ def changed(values, **sections):
     for section, entries in sections.items():
         result.setdefault(section, {}).update(entries)
     return result
+
+
+def without_lensing(survey):
+    """The survey whose mocks have only xi and richness."""
+    return replace(survey.with_targets_scaled(0).changed(des_lensing=None), des_lensing=None)
 
 
 def values_at(chain, row):

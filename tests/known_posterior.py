@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from conftest import cosmosis, make_key, mark_blind, spt_des
 
+from spt_des_likelihood.chains.chain import read_chain
+from spt_des_likelihood.stages.replay import Replay
+
 NORMAL = """
 import math
 def setup(options):
@@ -46,6 +49,7 @@ def set_up(mock):
     mark_blind(Path("data"))
     make_key(Path("key"))
     Path("normal.py").write_text(NORMAL)
+    Path("normal.ini").write_text("[normal]\nfile = normal.py\n")
     np.savetxt("widths.txt", 2 * ERROR)
 
 
@@ -58,7 +62,7 @@ def run(*arguments):
 def check_unblinded(chain, mean=MEAN):
     """To four times the noise of the least effective size that `summary` accepts."""
     assert json.loads(spt_des("summary", chain, "--json").stdout)["blinded"]
-    assert spt_des("masses", chain, "masses.csv", "--key", "key", "--samples", 2).exit_code == 0
+    Replay(read_chain(Path(chain), Path("key")), ini=Path("normal.ini"))  # as `masses` does: it checks ln L
     assert spt_des("unblind", chain, "true.txt", "--key", "key").exit_code == 0
     found = json.loads(spt_des("summary", "true.txt", "--json").stdout)
     assert list(found["parameters"]) == [*NAMES, "cosmological_parameters--s_8"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 from brute_force import BruteForce
-from conftest import DEMO, ROOT, changed
+from conftest import DEMO, ROOT, changed, without_lensing
 from cosmosis.runtime import Parameter
 
 from spt_des_likelihood import (
@@ -238,17 +238,15 @@ def test_wrong_parameters_are_named(demo, truth, change, message):
 
 
 def test_a_section_is_needed_only_with_its_observable(small_mock, truth):
-    without_lensing = {section: values for section, values in truth.items() if section != "des_lensing"}
-    assert np.isfinite(
-        ClusterLikelihood(small_mock.dataset, follow_up="richness").ln_likelihood(without_lensing)
-    )
+    no_lensing = {section: values for section, values in truth.items() if section != "des_lensing"}
+    assert np.isfinite(ClusterLikelihood(small_mock.dataset, follow_up="richness").ln_likelihood(no_lensing))
     with pytest.raises(InputError, match=r"\[des_lensing\] lacks bias_1"):
-        ClusterLikelihood(small_mock.dataset)(without_lensing)
+        ClusterLikelihood(small_mock.dataset)(no_lensing)
 
     survey = small_mock.dataset.survey
     no_cuts = survey.fields._replace(richness_cut=np.full(len(survey.fields.name), -1))
     sz_only = {section: truth[section] for section in ("cosmological_parameters", "sz_relation")}
-    mock = draw_mock(0, values=sz_only, survey=replace(survey.without_lensing(), fields=no_cuts))
+    mock = draw_mock(0, values=sz_only, survey=replace(without_lensing(survey), fields=no_cuts))
     assert ClusterLikelihood(mock.dataset)(sz_only).mass_calibration == 0
 
 

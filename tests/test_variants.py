@@ -9,7 +9,7 @@ import pytest
 import yaml
 from colossus.cosmology import cosmology as colossus_cosmology
 from colossus.lss import mass_function
-from conftest import DEMO, ROOT, changed, spt_des
+from conftest import DEMO, ROOT, changed, spt_des, without_lensing
 from test_blinding import make_key, mark_blind
 
 from spt_des_likelihood import (
@@ -53,7 +53,7 @@ def test_a_cut_in_xi_acts_on_the_data_and_the_counts(demo, truth):
         found.cluster_mass_calibration, demo(truth).cluster_mass_calibration[kept], atol=3e-3
     )
     shallower = replace(survey, fields=survey.fields._replace(xi_min=np.full(11, 5.0)))
-    count = len(draw_mock(0, survey=shallower.without_lensing(), area_scale=40).true_mass)
+    count = len(draw_mock(0, survey=without_lensing(shallower), area_scale=40).true_mass)
     assert abs(count - 40 * found.expected_count) < 3 * np.sqrt(count)
 
 
@@ -88,7 +88,7 @@ def test_a_lensing_variant_is_the_dataset_that_says_so(workspace, folder, truth,
         ({}, {"xi_min": 99}, "no cluster passes"),
         ({}, {"redshift_max": 0.2}, "leave nothing"),
         ({}, {"growth_edges": "0.25 0.6"}, "between the bins"),
-        ({}, {"mass_function": "press74"}, "'despali16' or 'bocquet16'"),
+        ({}, {"mass_function": "press74"}, "'bocquet16', 'despali16' or 'tinker08'"),
     ],
 )
 def test_a_variant_that_the_data_cannot_give_is_refused(folder, manifest, options, message):
@@ -138,7 +138,7 @@ def test_mocks_follow_another_mass_function_with_its_nuisance_and_growth(truth):
     values = changed(
         truth, mass_function={"ln_amplitude": 0.1, "mass_slope": -0.1}, growth={"amplitude_2": 1.08}
     )
-    survey = read_survey().without_lensing().changed(mass_function="despali16", growth_edges=(0.6,))
+    survey = without_lensing(read_survey()).changed(mass_function="despali16", growth_edges=(0.6,))
     dataset = draw_mock(0, values=values, survey=survey, area_scale=10).dataset
     for cut in ({"redshift_max": 0.61}, {"redshift_min": 0.59}):
         likelihood = ClusterLikelihood(dataset, **cut)

@@ -187,7 +187,7 @@ class Blinding:
         return max(low, float(shown[COSMOLOGY, name]) - spare), high
 
     def factor(self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]) -> float:
-        """A derived `quantity`, or "mass", as it is shown over its true value. `true` is `Revealed.values`."""
+        """A derived `quantity`, or "mass", as shown over its true value. `true` is `Revealed.values`."""
         if self._scheme > 1 and (implied := self._implied_factor(quantity, shown, true)):
             return implied
         if quantity == "s_8" and (COSMOLOGY, quantity) not in true:

@@ -65,7 +65,7 @@ class HaloModel:
     def universe(self, parameters: Parameters, theory: LinearTheory) -> Universe:
         """ln(dn/dln M) = the fit at (amplitude_n sigma) + ln_amplitude + mass_slope ln(M / PIVOT_MASS)."""
         variances = self._variances(parameters, theory.variance)
-        table = np.hstack([self.fit(theory._replace(variance=each)) for each in variances])
+        table = np.concatenate([self.fit(theory._replace(variance=each)) for each in variances], axis=1)
         if NUISANCE.name in parameters:
             nuisance = NUISANCE.read(parameters)
             table += nuisance["ln_amplitude"] + nuisance["mass_slope"] * MASS_GRID.nodes[:, None]

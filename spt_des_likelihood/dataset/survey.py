@@ -126,10 +126,6 @@ class Survey:
         dropped = dict.fromkeys(("profiles", "other_profiles", "shape_noise"))
         return self.with_lensing(lensing, sources=SOURCES_FILE if wanted else None, **dropped)
 
-    def without_lensing(self) -> "Survey":
-        """The survey whose mocks have only xi and richness."""
-        return replace(self.with_targets_scaled(0).changed(des_lensing=None), des_lensing=None)
-
     def selected_xi(self, table: Table, field: Integers) -> Floats:
         """The column 'xi' of detections in these fields, once it has passed their cuts."""
         xi = table.numbers("xi", within=(0, (self.manifest.xi_max or MAX_XI / 2) * (1 + ROUNDING)))

@@ -23,7 +23,7 @@ from spt_des_likelihood.dataset.manifest import (
 from spt_des_likelihood.dataset.pointed import PointedData
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.numerics.arrays import Mask, select_rows
+from spt_des_likelihood.numerics.arrays import Columns, Mask, select_rows
 
 _MODEL_KEYS = ("richness_noise", "mass_function", "growth_edges")
 _LENSING_KEYS = ("center", "photo_z", "inner_radius")

@@ -13,7 +13,7 @@ from spt_des_likelihood.numerics.arrays import Floats, Mask
 #: A structured array with the fields `vector` (the parameters), `height` (ln P) and `row` (what a chain
 #: shows of the point: its parameters first).
 Visits = NDArray[np.void]
-#: The same, and what a stand-in learns from: `prior`, `others` and `projection` (see `Point` and `projection`).
+#: The same, and what a stand-in learns from: `prior`, `others` and `projection` (see `Point`).
 Trials = NDArray[np.void]
 
 #: Far more than the number of ways in which the terms can change, which is about twice the parameters.

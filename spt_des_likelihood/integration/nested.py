@@ -9,7 +9,7 @@ import numpy as np
 
 from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, is_power_law
 from spt_des_likelihood.integration.mass_limits import cut_at_mass_limits
-from spt_des_likelihood.integration.paths import Paths, Sums, branch, conditional_mean
+from spt_des_likelihood.integration.paths import NestedRoom, Paths, branch, conditional_mean
 from spt_des_likelihood.integration.relation import PowerLaw
 from spt_des_likelihood.integration.sketch import Sketch
 from spt_des_likelihood.numerics.arrays import Integers, LaneArray, Real
@@ -28,7 +28,7 @@ class Orders(NamedTuple):
 
 
 @formula
-def ln_nested_sum(batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, sums: Sums) -> Real:
+def ln_nested_sum(batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, sums: NestedRoom) -> Real:
     """ln of the integral. `sums` comes with the detection's nodes and weights."""
     paths, moments, count = sums.paths, sums.moments, orders.nodes[0]
     for power in range(len(moments)):
@@ -79,7 +79,9 @@ def _is_straight(batch: Batch) -> bool:
 
 
 @formula
-def _absorb_straight_relations(batch: Batch, sums: Sums, count: int, is_straight: bool) -> tuple[Real, Real]:
+def _absorb_straight_relations(
+    batch: Batch, sums: NestedRoom, count: int, is_straight: bool
+) -> tuple[Real, Real]:
     """Reduce the outer latents' normal (B Eq. 47) to a parabola in ln M on each path, if it is one.
 
     Its constant joins the path's weight; its curvature, the same on all paths, is returned. So is the slope
@@ -111,7 +113,7 @@ def _absorb_straight_relations(batch: Batch, sums: Sums, count: int, is_straight
 
 
 @formula
-def _add_bent_relations(batch: Batch, sums: Sums, count: int) -> None:
+def _add_bent_relations(batch: Batch, sums: NestedRoom, count: int) -> None:
     """Add ln of the outer latents' normal at each path's mass, for relations of any form."""
     paths = sums.paths
     for variable in range(batch.mass):
@@ -135,7 +137,7 @@ def _whitened(batch: Batch, row: int, deviates: LaneArray, path: int) -> Real:
 
 
 @formula
-def _place_masses(batch: Batch, sketch: Sketch, sums: Sums, count: int) -> Real:
+def _place_masses(batch: Batch, sketch: Sketch, sums: NestedRoom, count: int) -> Real:
     """Centre the mass nodes, and return their width.
 
     The sketch's parabola for the mass limits is taken out, and the limits are applied on each path.
@@ -178,7 +180,7 @@ def _place_inner(batch: Batch, sketch: Sketch, residual_slope: Real, paths: Path
 
 @formula
 def _add_inner(
-    batch: Batch, rule: Rule, sums: Sums, count: int, peak: Real, total: Real
+    batch: Batch, rule: Rule, sums: NestedRoom, count: int, peak: Real, total: Real
 ) -> tuple[Real, Real]:
     paths, values = sums.paths, sums.paths.values[:count]
     tracked = paths.ln_mass if sums.moments_are_of_mass else paths.inner_value

@@ -38,7 +38,7 @@ class Paths(NamedTuple):
     deviate_width: LaneArray
 
 
-class Sums(NamedTuple):
+class NestedRoom(NamedTuple):
     """Room for the nested sums."""
 
     paths: Paths
@@ -60,7 +60,7 @@ def conditional_mean(sketch: Sketch, variable: int, coordinates: LaneArray, path
 
 @formula
 def branch(
-    batch: Batch, sketch: Sketch, variable: int, rule: Rule, fine: Rule, sums: Sums, count: int
+    batch: Batch, sketch: Sketch, variable: int, rule: Rule, fine: Rule, sums: NestedRoom, count: int
 ) -> None:
     """Split each of `count` paths at the nodes of `rule`, and weigh them by an outer latent's likelihood."""
     paths, coordinates = sums.paths, sums.coordinates
@@ -104,7 +104,7 @@ def _skewed(node: float, skew: Real) -> tuple[Real, Real]:
 
 @formula
 def _weigh_from_samples(
-    batch: Batch, sketch: Sketch, variable: int, rule: Rule, fine: Rule, sums: Sums, count: int
+    batch: Batch, sketch: Sketch, variable: int, rule: Rule, fine: Rule, sums: NestedRoom, count: int
 ) -> None:
     """Integrate the likelihood, which is cheap but far from normal, on a `fine` rule.
 

@@ -8,7 +8,7 @@ from spt_des_likelihood.integration.batch import Batch
 from spt_des_likelihood.integration.detection import Samples, write_detection_rule
 from spt_des_likelihood.integration.integrand import MASS_TERM, Integrand, Layout, write_cholesky
 from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
-from spt_des_likelihood.integration.paths import Paths, Sums
+from spt_des_likelihood.integration.paths import NestedRoom, Paths
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import DetectionTerm, Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
@@ -152,7 +152,7 @@ class _Room(NamedTuple):
     sketch: Sketch
     samples: Samples
     gauss_work: GaussWork
-    sums: Sums
+    sums: NestedRoom
 
 
 @formula
@@ -199,7 +199,7 @@ def _integrate(
         empty_sketch(variables),
         scratch(Samples, samples),
         scratch(GaussWork, samples),
-        Sums(scratch(Paths, paths), outer[:variables], outer[variables:], moments, powers_are_of_mass),
+        NestedRoom(scratch(Paths, paths), outer[:variables], outer[variables:], moments, powers_are_of_mass),
     )
     for index in range(first, last):
         sightlines = plan.column[index, plan.mass[index]]

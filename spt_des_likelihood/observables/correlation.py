@@ -1,6 +1,7 @@
 """The correlations between the latents' scatters, B Eq. 46."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -31,18 +32,22 @@ def correlation_matrix(parameters: Parameters, latents: Sequence[str] = ()) -> F
 
     The whole matrix must be positive definite, whichever part of it is asked for.
     """
-    matrix, least = whole_correlation_matrix(parameters, latents)
-    if not least > _SMALLEST_EIGENVALUE:
+    if not least_eigenvalue(parameters) > _SMALLEST_EIGENVALUE:
         raise ImpossiblePoint(f"[{CORRELATION}] is not a positive-definite matrix")
-    return matrix[: len(latents), : len(latents)].copy()
+    return _matrix(parameters.get(CORRELATION, {}), latents)
 
 
-def whole_correlation_matrix(parameters: Parameters, latents: Sequence[str] = ()) -> tuple[Floats, float]:
-    """For these `latents` and then any others that are named, with its least eigenvalue."""
-    pairs = {tuple(name.split("_")): value for name, value in parameters.get(CORRELATION, {}).items()}
-    names = list(dict.fromkeys([*latents, *(each for pair in pairs for each in pair)]))
-    matrix = np.identity(max(len(names), 1))
-    for pair, value in pairs.items():
-        row, column = map(names.index, pair)
-        matrix[row, column] = matrix[column, row] = value
-    return matrix, np.linalg.eigvalsh(matrix)[0]
+def least_eigenvalue(parameters: Parameters) -> float:
+    """Of the matrix of all the latents that the section names."""
+    return _least_eigenvalue(tuple(parameters.get(CORRELATION, {}).items()))
+
+
+@lru_cache(maxsize=1)
+def _least_eigenvalue(given: tuple[tuple[str, float], ...]) -> float:
+    latents = sorted({latent for name, _ in given for latent in name.split("_")})
+    return float(np.linalg.eigvalsh(_matrix(dict(given), latents)).min(initial=1.0))
+
+
+def _matrix(given: Mapping[str, float], latents: Sequence[str]) -> Floats:
+    rows = [[given.get(f"{a}_{b}", given.get(f"{b}_{a}", float(a == b))) for b in latents] for a in latents]
+    return np.array(rows, dtype=float).reshape(len(latents), len(latents))

@@ -50,6 +50,7 @@ class Analysis:
         self.rejections: Counter[str] = Counter()
         #: What each stage that reports a likelihood was last given.
         self.states: dict[str, State] = {}
+        self.handed: dict[str, Any] = {}  #: see `Stage.hand_on`
         #: For each module in turn, the name of its stage or None; and those that report a likelihood.
         self.stages = [each and each.name for each in stages.values()]
         self.likelihoods = [each.name for each in stages.values() if each and each.has_likelihood]

@@ -32,7 +32,7 @@ class AverageProfilesStage(Stage):
 
     def run(self, block: Any) -> None:
         parameters = self.parameters(block)
-        curves = self.likelihood.curves(parameters, read_background(block)) if self.likelihood.shear else {}
+        curves = self.likelihood.curves(parameters, self.take(block, "background", read_background))
         result = self._stacked.in_parts(self.state(block, parameters, curves), self.ln_rates(block))
         self.report_likelihood(block, result.ln_likelihood, result.cluster_terms)
         block.put_double_array_1d(AVERAGE_PROFILES, "stack_terms", result.stack_terms)

@@ -17,5 +17,9 @@ class LensingStage(Stage):
 
     def run(self, block: Any) -> None:
         self.analysis.supply_cosmology(block)
-        for name, curves in self.likelihood.curves(self.parameters(block), read_background(block)).items():
-            block.put_double_array_nd(LENSING, name, curves)
+        curves = self.likelihood.curves(
+            self.parameters(block), self.take(block, "background", read_background)
+        )
+        for name, table in curves.items():
+            block.put_double_array_nd(LENSING, name, table)
+        self.hand_on(block, curves=curves)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.stages.analysis import Analysis
 from spt_des_likelihood.stages.block import LENSING, MASS_CALIBRATION
 from spt_des_likelihood.stages.stage import Stage
@@ -19,9 +20,10 @@ class MassCalibrationStage(Stage):
             self.needs_stage("lensing")
         self.will_read(self.likelihood.sections)
 
+    def _read_curves(self, block: Any) -> dict[str, Floats]:
+        return {term.name: block.get_double_array_nd(LENSING, term.name) for term in self.likelihood.shear}
+
     def run(self, block: Any) -> None:
-        curves = {term.name: block.get_double_array_nd(LENSING, term.name) for term in self.likelihood.shear}
-        terms = self.likelihood.calibration(
-            self.state(block, self.parameters(block), curves), self.ln_rates(block)
-        )
+        state = self.state(block, self.parameters(block), self.take(block, "curves", self._read_curves))
+        terms = self.likelihood.calibration(state, self.ln_rates(block))
         self.report_likelihood(block, float(terms.sum()), terms)

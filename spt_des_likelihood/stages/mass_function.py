@@ -18,8 +18,13 @@ class MassFunctionStage(Stage):
 
     def run(self, block: Any) -> None:
         self.analysis.supply_cosmology(block)
-        parameters, theory, halos = self.parameters(block), read_theory(block), self.likelihood.halos
-        write_mass_function(block, halos.universe(parameters, theory))
+        parameters, theory, halos = (
+            self.parameters(block),
+            self.take(block, "theory", read_theory),
+            self.likelihood.halos,
+        )
+        write_mass_function(block, universe := halos.universe(parameters, theory))
+        self.hand_on(block, universe=universe)
         if halos.growth_edges:
             span = self.analysis.dataset.survey.manifest.redshift_range
             binned = halos.binned_sigma_8(parameters, theory.variance, span)

@@ -21,7 +21,7 @@ from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.inference.trials import Target
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.observables.correlation import whole_correlation_matrix
+from spt_des_likelihood.observables.correlation import least_eigenvalue
 from spt_des_likelihood.parameters import Parameters
 from spt_des_likelihood.stages.block import AVERAGE_PROFILES, LIKELIHOODS, REJECTION
 from spt_des_likelihood.stages.ini_files import priors_in, values_in
@@ -217,7 +217,7 @@ class FitPosterior(TruePosterior):
         for column, value in zip(self.names, vector, strict=True):
             section, _, name = column.partition("--")
             values[section][name] = value
-        rooms = [whole_correlation_matrix(values)[1] / _WALL_EIGENVALUE]
+        rooms = [least_eigenvalue(values) / _WALL_EIGENVALUE]
         if self.pipeline.analysis.is_emulated:
             with suppress(ImpossiblePoint):
                 rooms.append((cosmology_from(values[COSMOLOGY]).omch2 - MIN_OMCH2) / _WALL_OMCH2)

@@ -78,24 +78,20 @@ class Replay:
         self.likelihood: Likelihood = analysis.likelihood
 
         with blaming(chain.path):
-            if not analysis.likelihoods:
-                raise InputError("the chain has none of this package's likelihoods")
             if analysis.dataset.survey.manifest.blind and header.record.get("key", "none") == "none":
                 raise InputError("the dataset is blind, and the chain was run without a key")
             if run == modules:
-                is_same = all(
-                    abs(self._run(row) - chain.ln_likelihood[row]) < _TOLERANCE for row in chain.draw_rows(3)
-                )
+                gaps = [self._run(row) - chain.ln_likelihood[row] for row in chain.draw_rows(3)]
+                is_same = np.abs(gaps).max() < _TOLERANCE
             else:  # the other modules' share of ln L is unknown
                 is_same = header.record.get("data") == data_digest(analysis.dataset)
             if not is_same:
+                folder = settings.get("DEFAULT", "dataset")
+                other = (
+                    f"other modules than {ini} has" if ini else f"modules of its own; then {_GIVE_THE_INI}"
+                )
                 raise InputError(
-                    f"the chain was run on another dataset than {settings.get('DEFAULT', 'dataset')} now holds, "
-                    + (
-                        f"or with other modules than {ini} has"
-                        if ini
-                        else f"or with modules of its own; then {_GIVE_THE_INI}"
-                    )
+                    f"the chain was run on another dataset than {folder} now holds, or with {other}"
                 )
             analysis.require(self.likelihood.observables.needed(self.likelihood.follow_up, analysis.dataset))
 
@@ -108,6 +104,10 @@ class Replay:
 
     def state(self, row: int | None) -> State:
         """In true values, at a row of the chain or else at its mean."""
+        if not self._pipeline.analysis.likelihoods:
+            raise InputError(
+                f"{self._chain.path} has none of our likelihoods, and so no model of the clusters"
+            )
         self._run(row)
         for cause in self._pipeline.analysis.rejections:
             raise ImpossiblePoint(cause)

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar, Self, TypeVar
 
 from cosmosis.datablock import option_section
 
@@ -31,6 +31,8 @@ from spt_des_likelihood.stages.runs.failures import as_set_up_error
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
 COMMON_OPTIONS = ("dataset", "blinding_key", "accuracy", "threads", *Variant.model_fields)
 _COSMOSIS_OPTIONS = ("file", "setup", "function", "cleanup")
+
+Written = TypeVar("Written")
 
 internals.adopt()
 
@@ -73,8 +75,25 @@ class Stage(ABC):
         if name not in self._earlier and not self.analysis.shared:
             raise InputError(f"[pipeline] modules: put the {name} stage before the {self.name} stage")
 
+    def hand_on(self, block: Any, **written: Any) -> None:
+        """Keep what has just been written, which spares later stages from reading it back."""
+        if self.analysis.handed.get("block") is not block:
+            self.analysis.handed = {"block": block}
+        self.analysis.handed |= written
+
+    def take(self, block: Any, name: str, read: Callable[[Any], Written]) -> Written:
+        """What an earlier stage handed on. It is `read` from the block if any module may have changed it."""
+        handed = self.analysis.handed
+        return (
+            handed[name]
+            if name in handed and handed["block"] is block and not self.analysis.shared
+            else read(block)
+        )
+
     def state(self, block: Any, parameters: Parameters, curves: Mapping[str, Floats]) -> State:
-        self.analysis.states[self.name] = state = State(parameters, read_universe(block), curves)
+        self.analysis.states[self.name] = state = State(
+            parameters, self.take(block, "universe", read_universe), curves
+        )
         return state
 
     def ln_rates(self, block: Any) -> Floats | None:

@@ -77,8 +77,8 @@ class StandardCosmology:
         stated = block[COSMOLOGY, "sigma_8"] if block.has_value(COSMOLOGY, "sigma_8") else cold
         if not cosmology.omega_cb / cosmology.omega_m - _AGREEMENT < stated / cold < 1 + _AGREEMENT:
             raise InputError(
-                f"the section '{section}' does not have the sigma_8 in [{COSMOLOGY}]. It must be in (Mpc/h)^3 "
-                "against h/Mpc; and a module that rescales the spectrum must rescale this one"
+                f"the section '{section}' does not have the sigma_8 in [{COSMOLOGY}]. It must be in "
+                "(Mpc/h)^3 against h/Mpc; and a module that rescales the spectrum must rescale this one"
             )
         return MassVariance(ln_sigma, slope, stated)
 
