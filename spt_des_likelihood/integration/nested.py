@@ -142,11 +142,9 @@ def _place_masses(batch: Batch, sketch: Sketch, sums: NestedRoom, count: int) ->
 
     The sketch's parabola for the mass limits is taken out, and the limits are applied on each path.
     """
-    paths, parabolas, sketched_precision = (
-        sums.paths,
-        sketch.parabolas,
-        1 / sketch.gain[batch.mass, batch.mass],
-    )
+    paths = sums.paths
+    parabolas = sketch.parabolas
+    sketched_precision = 1 / sketch.gain[batch.mass, batch.mass]
     variance = 1 / (sketched_precision - parabolas.limit_precision[batch.mass])
     width = np.sqrt(variance)
     for path in range(count):
@@ -171,10 +169,8 @@ def _place_inner(batch: Batch, sketch: Sketch, residual_slope: Real, paths: Path
         variance = 1 / (1 + precision * width * width)
         deviate_centre, deviate_width = variance * width * (shift - precision * mean), np.sqrt(variance)
         paths.deviate_centre[path], paths.deviate_width[path] = deviate_centre, deviate_width
-        paths.inner_centre[path], paths.inner_width[path] = (
-            mean + width * deviate_centre,
-            width * deviate_width,
-        )
+        paths.inner_centre[path] = mean + width * deviate_centre
+        paths.inner_width[path] = width * deviate_width
         paths.ln_integrand[path] += np.log(deviate_width)
 
 

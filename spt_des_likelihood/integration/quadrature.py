@@ -161,11 +161,9 @@ def _integrate_batch(
 ) -> Real:
     batch = Batch(plan.size[index], plan.mass[index], plan.term[index], integrand.methods, *room.tables)
     _fill(batch, integrand, plan.column[index], room.latents)
-    orders, resolution, sums = (
-        Orders(plan.nodes[index], plan.samples[index]),
-        plan.resolution[index],
-        room.sums,
-    )
+    orders = Orders(plan.nodes[index], plan.samples[index])
+    resolution = plan.resolution[index]
+    sums = room.sums
     samples = Samples(room.samples.points[:resolution], room.samples.weights[:resolution])
     guess = named(Guess, as_lanes(plan.guess[index]))
     rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)

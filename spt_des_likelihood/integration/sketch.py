@@ -151,23 +151,19 @@ def _move_probes(batch: Batch, sketch: Sketch) -> Real:
     The share falls to 0 as a lane settles. So the result is continuous in the parameters, and
     does not change when other lanes call for further rounds.
     """
-    parabolas = sketch.parabolas
+    parabolas, probe, probe_width = sketch.parabolas, sketch.parabolas.probe, sketch.parabolas.probe_width
     limit_precision, limit_shift, mismatch = _match_mass_limits(batch, sketch)
     for variable in range(batch.size):
         width = _probe_width(sketch, variable)
-        distance = abs(sketch.mean[variable] - parabolas.probe[variable]) + abs(
-            width - parabolas.probe_width[variable]
-        )
+        distance = abs(sketch.mean[variable] - probe[variable]) + abs(width - probe_width[variable])
         mismatch = np.maximum(distance / width, mismatch)
     share = clip(2 * (mismatch - _SETTLED), 0.0, 1.0)
     parabolas.limit_precision[batch.mass] += share * (limit_precision - parabolas.limit_precision[batch.mass])
     parabolas.limit_shift[batch.mass] += share * (limit_shift - parabolas.limit_shift[batch.mass])
     for variable in range(batch.size):
-        step = clip(sketch.mean[variable] - parabolas.probe[variable], -_MAX_STEP, _MAX_STEP)
-        parabolas.probe[variable] += share * step
-        parabolas.probe_width[variable] += share * (
-            _probe_width(sketch, variable) - parabolas.probe_width[variable]
-        )
+        step = clip(sketch.mean[variable] - probe[variable], -_MAX_STEP, _MAX_STEP)
+        probe[variable] += share * step
+        probe_width[variable] += share * (_probe_width(sketch, variable) - probe_width[variable])
     return share
 
 
@@ -184,9 +180,8 @@ def _fit_parabola(batch: Batch, sketch: Sketch, variable: int) -> None:
         curvature += _PROJECTION[2, index] * probes[index]
         cubic += _PROJECTION[3, index] * probes[index]
     per_width = 1 / width
-    precision = np.maximum(
-        -2 * curvature * per_width * per_width, _MIN_MASS_PRECISION if variable == batch.mass else 0.0
-    )
+    least = _MIN_MASS_PRECISION if variable == batch.mass else 0.0
+    precision = np.maximum(-2 * curvature * per_width * per_width, least)
     parabolas.precision[variable] = precision
     parabolas.shift[variable] = slope * per_width + precision * centre
     parabolas.cubic[variable] = cubic * per_width * per_width * per_width
@@ -253,12 +248,10 @@ def _eliminate(batch: Batch, sketch: Sketch, probed: bool) -> tuple[Real, Real]:
     _write_population_prior(batch, sketch, probed)
     parabolas, gain = sketch.parabolas, sketch.gain
     for variable in range(batch.size - 1, 0, -1):
-        variance = 1 / (
-            gain[variable, variable] + parabolas.precision[variable] + parabolas.limit_precision[variable]
-        )
-        offset = (
-            sketch.offset[variable] + parabolas.shift[variable] + parabolas.limit_shift[variable]
-        ) * variance
+        total = gain[variable, variable] + parabolas.precision[variable] + parabolas.limit_precision[variable]
+        shift = sketch.offset[variable] + parabolas.shift[variable] + parabolas.limit_shift[variable]
+        variance = 1 / total
+        offset = shift * variance
         for other in range(variable - 1, -1, -1):
             coupling = gain[variable, other]
             sketch.offset[other] -= coupling * offset

@@ -1,6 +1,6 @@
 """The likelihood, B Eq. 55, assembled from its parts. The stages, commands and Python API all use this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -36,18 +36,15 @@ class Likelihood:
         self.settings, self.dataset = settings, settings.applied_to(dataset)
         self.observables = Observables(self.dataset.survey)
         self.halos = self.observables.halos
-        used = self.dataset.follow_up.intersection(settings.follow_up or self.dataset.follow_up)
-        stacked = {DES} if isinstance(settings, StackSettings) else set()
-        unmodelled = (
-            stacked if isinstance(settings, StackSettings) and not settings.has_usual_model else set()
-        )
+        chosen, stacks = settings.follow_up_in(self.dataset), isinstance(settings, StackSettings)
+        if isinstance(settings, StackSettings) and not settings.has_usual_model:
+            chosen -= {DES}  # there is then no model for one cluster's shear
+        usable = [each for name, each in self.observables.follow_up.items() if name in chosen]
         #: The names of the follow-up that can give each cluster a term of its own,
-        self.follow_up = [name for name in self.observables.follow_up if name in used - unmodelled]
-        #: and of those that do so in the calibration.
-        self.unstacked = [name for name in self.follow_up if name not in stacked]
-        self.without_shear = [
-            name for name in self.follow_up if self.observables.follow_up[name].latent != LENSING_LATENT
-        ]
+        self.follow_up = [each.name for each in usable]
+        #: of those that do so in the calibration, and of those that are not lensing.
+        self.unstacked = [name for name in self.follow_up if not (stacks and name == DES)]
+        self.without_shear = [each.name for each in usable if each.latent != LENSING_LATENT]
         self._terms: dict[str, Term] = {}
 
     @cached_property
@@ -71,13 +68,12 @@ class Likelihood:
         stacked = [self.calibration.section] if isinstance(self.calibration, StackedCalibration) else []
         return [*self.observables.needed(self.unstacked, self.dataset), *stacked]
 
-    def terms(self, follow_up: Iterable[str]) -> list[Term]:
-        for name in (names := list(follow_up)):
-            if name not in self._terms:
-                self._terms[name] = self.observables.follow_up[name].measured(
-                    self.dataset, self.settings.accuracy
-                )
-        return [self._terms[name] for name in names]
+    def terms(self, follow_up: Collection[str]) -> list[Term]:
+        """Those of the follow-up with these names. Each is built once."""
+        for name in set(follow_up) - self._terms.keys():
+            observable = self.observables.follow_up[name]
+            self._terms[name] = observable.measured(self.dataset, self.settings.accuracy)
+        return [self._terms[name] for name in follow_up]
 
     @cached_property
     def shear(self) -> list[CurveTerm]:
@@ -85,6 +81,7 @@ class Likelihood:
         return [term for term in self.terms(self.unstacked) if isinstance(term, CurveTerm)]
 
     def curves(self, parameters: Parameters, background: Background) -> dict[str, Floats]:
+        """For each kind of shear, a table of ln P(g_t | M_WL) with the fields of `Curve`."""
         return {term.name: term.curves(parameters, background) for term in self.shear}
 
     def state(self, parameters: Parameters, solution: Solution | None = None) -> State:
@@ -95,8 +92,6 @@ class Likelihood:
 
     def density(self, follow_up: Sequence[Term], *, accuracy: float | None = None) -> ClusterDensity:
         """Of clusters with each one's detection and its part of `follow_up`, by quadrature."""
-        clusters, integrator = (
-            self.dataset.clusters,
-            partial(Quadrature, accuracy=accuracy or self.settings.accuracy),
-        )
+        clusters = self.dataset.clusters
+        integrator = partial(Quadrature, accuracy=accuracy or self.settings.accuracy)
         return joint_density(clusters, self.observables, follow_up, np.arange(len(clusters.xi)), integrator)

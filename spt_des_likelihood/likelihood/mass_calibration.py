@@ -5,7 +5,7 @@ ln [the density of selected clusters at its xi and z], B Eq. 56.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,8 @@ def joint_density(
     integrator: Callable[[Layout], Any],
 ) -> ClusterDensity:
     """The density of clusters with all the data of those in `rows`, which include all with `follow_up`."""
-    where, cut = (
-        Sightlines.through(observables.survey.fields, clusters.field, clusters.redshift),
-        np.zeros(len(clusters.xi)),
-    )
+    where = Sightlines.through(observables.survey.fields, clusters.field, clusters.redshift)
+    cut = np.zeros(len(clusters.xi))
     # A cluster whose richness is left out still passed its field's cut.
     cut[rows] = observables.confirmation.cut(clusters.field[rows], clusters.redshift[rows])
     for term in follow_up:
@@ -54,16 +52,12 @@ class ClusterCalibration:
     ) -> None:
         self._clusters, self._observables, self._accuracy = clusters, observables, settings.accuracy
         self._ln_area = np.log(observables.survey.fields.area_deg2[clusters.field])
-        self._rows = np.unique([row for term in follow_up for row in term.sightlines.tolist()]).astype(
-            np.int64
-        )
+        self._rows = rows = reduce(np.union1d, (term.sightlines for term in follow_up), np.empty(0, np.int64))
         integrator: Any = partial(Quadrature, accuracy=settings.accuracy)
         if settings.integrator == "monte-carlo":
             integrator = partial(MonteCarlo, seed=settings.seed)
         #: None if no cluster has follow-up.
-        self.joint = (
-            joint_density(clusters, observables, follow_up, self._rows, integrator) if follow_up else None
-        )
+        self.joint = joint_density(clusters, observables, follow_up, rows, integrator) if follow_up else None
 
     def __call__(self, state: State, ln_rates: Floats | None = None) -> Floats:
         """`ln_rates` are the abundance's at the same point; without them they are computed here."""
@@ -80,7 +74,5 @@ class ClusterCalibration:
 
     @cached_property
     def _selected(self) -> ClusterDensity:
-        clusters = self._clusters
-        return selected_density(
-            self._observables, clusters.field, clusters.redshift, clusters.xi, accuracy=self._accuracy
-        )
+        where = self._clusters.field, self._clusters.redshift, self._clusters.xi
+        return selected_density(self._observables, *where, accuracy=self._accuracy)

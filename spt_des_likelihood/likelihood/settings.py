@@ -29,6 +29,9 @@ class Settings(Variant):
         Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, Words
     ] = None
 
+    def follow_up_in(self, dataset: Dataset) -> set[str]:
+        return dataset.follow_up.intersection(self.follow_up or dataset.follow_up)
+
     def key_for(self, dataset: Dataset) -> Key | None:
         """A key blinds any dataset, marked or not."""
         if dataset.survey.manifest.blind and not self.blinding_key:

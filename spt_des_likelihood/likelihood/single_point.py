@@ -52,9 +52,8 @@ class ClusterLikelihood(Likelihood):
 
     def __init__(self, dataset: Dataset | str | PathLike[str], **options: Any) -> None:
         settings = validated(self._schema, options, "options")
-        super().__init__(
-            whole := dataset if isinstance(dataset, Dataset) else read_dataset(dataset), settings
-        )
+        whole = dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
+        super().__init__(whole, settings)
         self._key, self._salt = settings.key_for(whole), salt_for(whole)
         self._needed = self.sections  # this builds the calibration, so bad data are refused now
         #: How often `ln_likelihood` has returned -inf, by cause.

@@ -1,6 +1,5 @@
 """What each observable provides, and what it is given."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -56,7 +55,7 @@ class Population:
         return np.sort(rows[np.argsort(-clusters.xi[rows])[: targets.count]])
 
 
-class Observable(ABC):
+class Observable:
     """One kind of measurement, as one `survey` makes it."""
 
     #: In dataset.yaml and in `follow_up`.
@@ -80,16 +79,16 @@ class Observable(ABC):
         """Those that it reads for clusters at these redshifts."""
         return self.sections_in(self.survey)
 
-    @abstractmethod
     def measured(self, dataset: Dataset, accuracy: float) -> Term:
-        """The term of the clusters that have it. Its sightlines are rows of the catalogue."""
+        """As follow-up: the term of the clusters that have it. Its sightlines are rows of the catalogue."""
+        raise NotImplementedError
 
     @property
     def is_drawn(self) -> bool:
         """Whether `draw` needs its parameters."""
         return False
 
-    def draw(self, population: Population, generator: np.random.Generator) -> None:  # noqa: B027
+    def draw(self, population: Population, generator: np.random.Generator) -> None:
         """Add its data to a mock, unless they were drawn with the catalogue."""
 
 

@@ -71,10 +71,8 @@ class PointedLensing(Observable):
         return PowerLaw(np.log(bias), 1.0, np.log(scatter))
 
     def measured(self, dataset: Dataset, accuracy: float) -> CurveTerm:
-        lenses, model = (
-            dataset.pointed[self.name].lenses,
-            PointedCurves(dataset, self.name, accuracy=accuracy),
-        )
+        lenses = dataset.pointed[self.name].lenses
+        model = PointedCurves(dataset, self.name, accuracy=accuracy)
 
         def curves(parameters: Parameters, background: Background) -> Floats:
             return model(background, self._calibrated(lenses, "structure_noise", parameters))
@@ -100,9 +98,8 @@ class PointedLensing(Observable):
         mass = np.exp(scattered(relation, population.ln_mass[rows], population.deviates[self.latent][rows]))
         noise = np.maximum(self._calibrated(lenses, "structure_noise", population.truth), 1.0) / PIVOT_MASS
         mass -= noise * ndtri(generator.uniform(0, ndtr(mass / noise)))  # a normal, kept to positive masses
-        model = PointedShearModel(
-            programme, PointedData(lenses, profiles), redshift, manifest.overdensity.value
-        )
+        noisy = PointedData(lenses, profiles)
+        model = PointedShearModel(programme, noisy, redshift, manifest.overdensity.value)
         shear, mean_convergence = model.predict(population.background, np.log(mass))
         strong = np.isin(np.arange(len(redshift)), profiles.cluster[mean_convergence >= 1])
         drawn = PointedData(lenses, profiles._replace(g_t=shear + profiles.g_t)).of_clusters(~strong)

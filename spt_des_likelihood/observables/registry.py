@@ -28,21 +28,14 @@ CORE_LATENTS = (Sz.latent, LENSING_LATENT, Richness.latent)
 
 @cache
 def _kinds() -> dict[str, type[Observable]]:
-    kinds: list[type[Observable]] = [
-        Sz,
-        Richness,
-        WideLensing,
-        PointedLensing,
-        *kinds_in(str(__package__), Observable),
-    ]
-    return {kind.name: kind for kind in kinds}
+    first: list[type[Observable]] = [Sz, Richness, WideLensing, PointedLensing]
+    return {kind.name: kind for kind in first + kinds_in(str(__package__), Observable)}
 
 
 @cache
 def _correlations() -> Section:
-    return correlation_section(
-        [*CORE_LATENTS, *sorted({kind.latent for kind in _kinds().values()} - {*CORE_LATENTS})]
-    )
+    others = {kind.latent for kind in _kinds().values()}.difference(CORE_LATENTS)
+    return correlation_section([*CORE_LATENTS, *sorted(others)])
 
 
 def declared_sections() -> list[Section]:
@@ -76,11 +69,10 @@ class Observables:
         ]
         #: By name. A cluster that has several with one latent uses the first.
         self.follow_up = {each.name: each for each in follow_up}
-        own = (section for kind in _kinds().values() for section in kind.sections_in(survey))
+        own = [section for kind in _kinds().values() for section in kind.sections_in(survey)]
+        sections = COSMOLOGY_SECTION, *self.halos.sections, *own, _correlations()
         #: All that a values file may have, by name.
-        self.sections = {
-            each.name: each for each in (COSMOLOGY_SECTION, *self.halos.sections, *own, _correlations())
-        }
+        self.sections = {each.name: each for each in sections}
 
     def needed(self, follow_up: Iterable[str] = (), dataset: Dataset | None = None) -> list[Section]:
         """The sections of the selection, and of some `follow_up`: a `dataset`'s, or else a mock's."""
@@ -89,9 +81,8 @@ class Observables:
         if np.any(self.survey.fields.richness_cut >= 0):
             sections += self.confirmation.needs(span)
         for name in follow_up:
-            sections += self.follow_up[name].needs(
-                dataset.clusters.redshift[dataset.followed[name]] if dataset else span
-            )
+            redshift = dataset.clusters.redshift[dataset.followed[name]] if dataset else span
+            sections += self.follow_up[name].needs(redshift)
         return list({each.name: each for each in sections}.values())
 
 

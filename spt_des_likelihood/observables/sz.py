@@ -8,7 +8,6 @@ import numpy as np
 
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, PIVOT_REDSHIFT
-from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.integration.relation import PowerLaw, Relation
 from spt_des_likelihood.integration.term import DetectionTerm, Guess
@@ -110,11 +109,6 @@ class Sz(Observable):
 
     def relation(self, where: Sightlines) -> Callable[[Parameters, Background, Floats], Relation]:
         return SzRelation(where)
-
-    def measured(self, dataset: Dataset, accuracy: float) -> DetectionTerm:
-        clusters = dataset.clusters
-        where = Sightlines.through(self.survey.fields, clusters.field, clusters.redshift)
-        return self.detected(np.arange(len(clusters.xi)), where, clusters.xi)
 
     def detected(
         self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False

@@ -66,14 +66,11 @@ class LensingMassRelation:
 
         def part(bias: Real = 0, slope: Real = 0, ln_variance: Real = 0, variance_slope: Real = 0) -> Floats:
             ln_scatter = ln_variance / 2 + _PIVOT_OFFSET * variance_slope / 2
-            return table_of(
-                PowerLaw(bias + _PIVOT_OFFSET * slope, slope, ln_scatter, variance_slope / 2), len(redshift)
-            )
+            line = PowerLaw(bias + _PIVOT_OFFSET * slope, slope, ln_scatter, variance_slope / 2)
+            return table_of(line, len(redshift))
 
-        ln_bias, bias_1 = (
-            at_redshift(table.ln_bias) - _PIVOT_OFFSET,
-            with_baryons("bias_1", table.bias_error_1),
-        )
+        ln_bias = at_redshift(table.ln_bias) - _PIVOT_OFFSET
+        bias_1 = with_baryons("bias_1", table.bias_error_1)
         self._central = part(ln_bias, table.mass_slope, at_redshift(table.ln_variance), table.variance_slope)
         derivatives = {
             "bias_1": part(bias=at_redshift(np.copysign(bias_1, table.bias_error_1))),
@@ -120,11 +117,9 @@ class WideLensing(Observable):
         return [WIDE_CALIBRATION]
 
     def measured(self, dataset: Dataset, accuracy: float) -> CurveTerm:
-        curves = WideCurves(dataset, accuracy=accuracy)
-        relation = self.relation(dataset.clusters.redshift[curves.lenses])
-        return shear_term(
-            self.name, curves.lenses, relation, lambda _, at: curves(at), curves.signal_to_noise
-        )
+        model = WideCurves(dataset, accuracy=accuracy)
+        relation = self.relation(dataset.clusters.redshift[model.lenses])
+        return shear_term(self.name, model.lenses, relation, lambda _, at: model(at), model.signal_to_noise)
 
     def relation(self, redshift: Floats) -> LensingMassRelation:
         assert self.survey.des_lensing is not None
@@ -136,11 +131,9 @@ class WideLensing(Observable):
         return bool(np.any(self.survey.fields.richness_cut >= 0))
 
     def draw(self, population: Population, generator: np.random.Generator) -> None:
-        lensing, declared, dataset = (
-            self.survey.des_lensing,
-            self.survey.manifest.des_lensing,
-            population.dataset,
-        )
+        lensing = self.survey.des_lensing
+        declared = self.survey.manifest.des_lensing
+        dataset = population.dataset
         assert lensing is not None
         assert declared is not None
         ln_mass, noise_scale = population.ln_mass, population.options.shape_noise_scale

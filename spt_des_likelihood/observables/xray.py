@@ -67,11 +67,9 @@ class Xray(Measurement):
         ln_m500c = ln_mass_ratio(_CONCENTRATION, 500) - ln_mass_ratio(_CONCENTRATION, overdensity.value)
 
         def relation(at: Conditions) -> PowerLaw:
-            values, h0, ln_rate = (
-                XRAY_RELATION.read(at.parameters),
-                at.background.h0,
-                at.ln_expansion_rate[rows],
-            )
+            values = XRAY_RELATION.read(at.parameters)
+            h0 = at.background.h0
+            ln_rate = at.ln_expansion_rate[rows]
             ln_scale = math.log(1e14 * 0.7**1.5 * values["amplitude"] / PIVOT_MASS)
             ln_ratio = ln_m500c - (ln_scale + values["redshift_slope"] * ln_rate)
             at_r500 = math.log(3 * (h0 / 0.7) ** -2.5) + ln_ratio / values["mass_slope"]

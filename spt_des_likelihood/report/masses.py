@@ -1,6 +1,6 @@
 """Each cluster's mass posterior, S Eq. 51: the integrand of its likelihood, as a function of the mass."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.numerics.arrays import Floats
 
 
-def mass_posteriors(likelihood: Likelihood, follow_up: Iterable[str], states: Iterable[State]) -> Moments:
+def mass_posteriors(likelihood: Likelihood, follow_up: Collection[str], states: Iterable[State]) -> Moments:
     """Of each cluster's ln(M / PIVOT_MASS), averaged over `states` such as those of a chain's samples.
 
     They are given its xi and z, the selection, and those of its data that `follow_up` names.

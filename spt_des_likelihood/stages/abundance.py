@@ -21,16 +21,13 @@ class AbundanceStage(Stage):
         super().__init__(analysis, options)
         self.needs_stage("mass_function")
         self.will_read(self.likelihood.abundance.sections)
-        accuracy = analysis.settings.accuracy
-        self._grids = (
-            RateGrids(self.likelihood.observables, accuracy=accuracy) if options.save_grids else None
-        )
+        observables, accuracy = self.likelihood.observables, analysis.settings.accuracy
+        self._grids = RateGrids(observables, accuracy=accuracy) if options.save_grids else None
 
     def run(self, block: Any) -> None:
         result = self.likelihood.abundance(state := self.state(block, self.parameters(block), {}))
-        self.report_likelihood(
-            block, result.ln_likelihood, np.append(result.cluster_terms, result.candidate_terms)
-        )
+        terms = np.append(result.cluster_terms, result.candidate_terms)
+        self.report_likelihood(block, result.ln_likelihood, terms)
         block.put_double(ABUNDANCE, "expected_count", result.expected_count)
         block.put_double_array_1d(ABUNDANCE, "field_counts", result.field_counts)
         block.put_double_array_1d(ABUNDANCE, "ln_rates", result.ln_rates)

@@ -13,10 +13,7 @@ from spt_des_likelihood.stages.stage import Stage
 
 class AverageProfilesStage(Stage):
     name = AVERAGE_PROFILES
-    options = (
-        "follow_up",
-        *(name for name in StackSettings.model_fields if name not in Settings.model_fields),
-    )
+    options = ("follow_up", *sorted(StackSettings.model_fields.keys() - Settings.model_fields.keys()))
     schema = StackSettings
     has_likelihood = True
 

@@ -81,10 +81,8 @@ class Guard:
         """Once it is known which are varied."""
         if not hasattr(self, "analysis"):
             raise InputError("[pipeline] modules must include our stages")
-        self._names, self._varied = (
-            list(map(name_of, self.parameters)),
-            list(map(name_of, self.varied_params)),
-        )
+        self._names = list(map(name_of, self.parameters))
+        self._varied = list(map(name_of, self.varied_params))
         given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
         if key := self.analysis.key:
             self.blinding = Blinding(key, given, self.varied_params, self.analysis.salt)

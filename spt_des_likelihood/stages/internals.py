@@ -33,10 +33,8 @@ def being_set_up() -> tuple[Any, str]:
 
 def entry_points(module: Any) -> tuple[Any, Any]:
     """A module's setup and execute functions. It knows the second only by name until it is set up."""
-    execute = module.execute_function
-    return module.setup_function, getattr(module.library, execute, None) if isinstance(
-        execute, str
-    ) else execute
+    setup, execute = module.setup_function, module.execute_function
+    return setup, getattr(module.library, execute, None) if isinstance(execute, str) else execute
 
 
 def _frame_of(is_sought: Callable[[Any], bool]) -> dict[str, Any]:
@@ -49,11 +47,11 @@ def _frame_of(is_sought: Callable[[Any], bool]) -> dict[str, Any]:
 
 def _calling(kind: type) -> Any:
     """The nearest object of that class whose method led here, if any."""
-    return _frame_of(
-        lambda frame: (
-            frame.f_code.co_varnames[:1] == ("self",) and isinstance(frame.f_locals.get("self"), kind)
-        )
-    ).get("self")
+
+    def is_method(frame: Any) -> bool:
+        return frame.f_code.co_varnames[:1] == ("self",) and isinstance(frame.f_locals.get("self"), kind)
+
+    return _frame_of(is_method).get("self")
 
 
 def _extend(instance: Any, mixin: type) -> None:
@@ -87,9 +85,8 @@ class _ReadOnSetting:
         self._name = name
 
     def __set__(self, pipeline: Any, value: Any) -> None:
-        is_named = value and all(
-            isinstance(each, str) for each in (value if isinstance(value, list) else [value])
-        )
+        names = value if isinstance(value, list) else [value]
+        is_named = value and all(isinstance(each, str) for each in names)
         with as_set_up_error():
             vars(pipeline)[self._name] = self._read(value) if is_named else value
             if is_named and self._read is priors_in and pipeline.values_file:

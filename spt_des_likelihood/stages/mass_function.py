@@ -18,11 +18,9 @@ class MassFunctionStage(Stage):
 
     def run(self, block: Any) -> None:
         self.analysis.supply_cosmology(block)
-        parameters, theory, halos = (
-            self.parameters(block),
-            self.take(block, "theory", read_theory),
-            self.likelihood.halos,
-        )
+        parameters = self.parameters(block)
+        theory = self.take(block, "theory", read_theory)
+        halos = self.likelihood.halos
         write_mass_function(block, universe := halos.universe(parameters, theory))
         self.hand_on(block, universe=universe)
         if halos.growth_edges:

@@ -16,32 +16,16 @@ from cosmosis.runtime import Inifile
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.chains.header import Header
 from spt_des_likelihood.dataset.digests import data_digest
+from spt_des_likelihood.discovery import kinds_in
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.resources import ROOT
-from spt_des_likelihood.stages.abundance import AbundanceStage
-from spt_des_likelihood.stages.average_profiles import AverageProfilesStage
-from spt_des_likelihood.stages.cosmology import CosmologyStage
 from spt_des_likelihood.stages.internals import GuardedPipeline
-from spt_des_likelihood.stages.lensing import LensingStage
-from spt_des_likelihood.stages.mass_calibration import MassCalibrationStage
-from spt_des_likelihood.stages.mass_function import MassFunctionStage
 from spt_des_likelihood.stages.posterior import quietly, read_ini
 from spt_des_likelihood.stages.runs.chain_claim import set_options
-from spt_des_likelihood.stages.stage import COMMON_OPTIONS
+from spt_des_likelihood.stages.stage import COMMON_OPTIONS, Stage
 
-_STAGES = {
-    stage.name: stage
-    for stage in (
-        CosmologyStage,
-        MassFunctionStage,
-        AbundanceStage,
-        LensingStage,
-        MassCalibrationStage,
-        AverageProfilesStage,
-    )
-}
 #: A chain's ln L must be reproduced this well, which allows for another version's quadrature.
 _TOLERANCE = 0.3
 _GIVE_THE_INI = "give the run's ini file with --ini"
@@ -87,12 +71,8 @@ class Replay:
                 is_same = header.record.get("data") == data_digest(analysis.dataset)
             if not is_same:
                 folder = settings.get("DEFAULT", "dataset")
-                other = (
-                    f"other modules than {ini} has" if ini else f"modules of its own; then {_GIVE_THE_INI}"
-                )
-                raise InputError(
-                    f"the chain was run on another dataset than {folder} now holds, or with {other}"
-                )
+                other = f"other modules than {ini} has" if ini else f"its own modules; then {_GIVE_THE_INI}"
+                raise InputError(f"it was run on another dataset than {folder} now holds, or with {other}")
             analysis.require(self.likelihood.observables.needed(self.likelihood.follow_up, analysis.dataset))
 
     def _run(self, row: int | None) -> float:
@@ -105,9 +85,7 @@ class Replay:
     def state(self, row: int | None) -> State:
         """In true values, at a row of the chain or else at its mean."""
         if not self._pipeline.analysis.likelihoods:
-            raise InputError(
-                f"{self._chain.path} has none of our likelihoods, and so no model of the clusters"
-            )
+            raise InputError(f"{self._chain.path} has none of our likelihoods, and so no model of clusters")
         self._run(row)
         for cause in self._pipeline.analysis.rejections:
             raise ImpossiblePoint(cause)
@@ -128,13 +106,10 @@ def _stages_of(header: Header) -> dict[str, Any]:
         names = {module: name for module, _, name in (each.rpartition("=") for each in recorded.split())}
     else:  # release 0.1.0 recorded only the files of its shims
         files = {name: Path(section.get("file", "")).stem for name, section in header.options.items()}
-        names = {
-            module: file.removeprefix("spt_des_")
-            for module, file in files.items()
-            if file.startswith("spt_des_")
-        }
+        names = {module: file.partition("spt_des_")[2] for module, file in files.items()}
     modules = header.options.get("pipeline", "modules", fallback="").split()
-    return {module: _STAGES[names[module]] for module in modules if names.get(module) in _STAGES}
+    stages = {stage.name: stage for stage in kinds_in(str(__package__), Stage)}
+    return {module: stages[names[module]] for module in modules if names.get(module) in stages}
 
 
 def _needed(modules: list[str], stages: dict[str, Any], path: Path) -> list[str]:
@@ -167,15 +142,12 @@ def _settings(header: Header, modules: list[str], stages: dict[str, Any], ini: P
     for module in modules:
         if stage := stages.get(module):
             copy(module, module, set(stage.options) - {"save_grids"})
-            set_options(
-                settings, module, file=str(ROOT / "modules" / stage.name / f"spt_des_{stage.name}.py")
-            )
+            set_options(settings, module, file=f"{ROOT}/modules/{stage.name}/spt_des_{stage.name}.py")
         elif not settings.has_option(module, "file"):
             raise InputError(f"{header.path} needs the module '{module}', and {ini} has no such section")
         elif recorded.has_section(module):  # a number may have been changed on the command line
-            copy(
-                module, module, [name for name, text in recorded.items(module, raw=True) if _is_number(text)]
-            )
+            given = recorded.items(module, raw=True)
+            copy(module, module, [name for name, text in given if _is_number(text)])
     return settings
 
 

@@ -84,16 +84,12 @@ class Stage(ABC):
     def take(self, block: Any, name: str, read: Callable[[Any], Written]) -> Written:
         """What an earlier stage handed on. It is `read` from the block if any module may have changed it."""
         handed = self.analysis.handed
-        return (
-            handed[name]
-            if name in handed and handed["block"] is block and not self.analysis.shared
-            else read(block)
-        )
+        is_current = name in handed and handed["block"] is block and not self.analysis.shared
+        return handed[name] if is_current else read(block)
 
     def state(self, block: Any, parameters: Parameters, curves: Mapping[str, Floats]) -> State:
-        self.analysis.states[self.name] = state = State(
-            parameters, self.take(block, "universe", read_universe), curves
-        )
+        state = State(parameters, self.take(block, "universe", read_universe), curves)
+        self.analysis.states[self.name] = state
         return state
 
     def ln_rates(self, block: Any) -> Floats | None:
@@ -180,9 +176,8 @@ def _begin_analysis(pipeline: Any) -> None:
         raise InputError("[pipeline] modules: a module's setup must be that of one of our stages itself")
     check_placement(ini, [*Settings.model_fields, *_StageOptions.model_fields])
     internals.adopt(pipeline)
-    pipeline.analysis = Analysis(
-        pipeline, first["dataset"], validated(schema, merged, "options"), stages, own_modules
-    )
+    settings = validated(schema, merged, "options")
+    pipeline.analysis = Analysis(pipeline, first["dataset"], settings, stages, own_modules)
     check_priors_are_used(pipeline)
     # The test sampler would remark that it cannot resume.
     if not ini.has_option("runtime", "resume") and ini.get("runtime", "sampler", fallback="test") != "test":

@@ -53,7 +53,7 @@ class StackedCalibration:
     def __init__(
         self, dataset: Dataset, observables: Observables, follow_up: Sequence[Term], options: StackSettings
     ) -> None:
-        if not {DES, RICHNESS} <= dataset.follow_up.intersection(options.follow_up or dataset.follow_up):
+        if not {DES, RICHNESS} <= options.follow_up_in(dataset):
             raise InputError(
                 "average profiles need richness and DES shear, in the dataset and in any 'follow_up'"
             )
