@@ -115,9 +115,7 @@ class Blinding:
             if given[name] != -1 or name != (COSMOLOGY, "w"):
                 self._shifts[name] = self._shift(name, _reach(name), "", *_widest_range(name), None)
         # Only a cosmology in our own spellings can be on the emulator, whose two priors are edges too.
-        self._has_emulator_priors = all(
-            any(map(self._fixed.__contains__, each)) for each in SPELLINGS.values()
-        )
+        self._has_emulator_priors = all(self._fixed.keys() & each.keys() for each in SPELLINGS.values())
         self._fixed = {name: value for name, value in self._fixed.items() if name in NAMES}
         self._factors: dict[str, float] = {}
 
@@ -138,24 +136,19 @@ class Blinding:
         return inverse
 
     def _shift(self, name: Name, reach: float, label: str, *prior: Any) -> _Shift:
-        return _Shift(
-            reach * self.key.number(f"{self._salt} {name[0]} {name[1]}{label}"), _FADE * reach, *prior
-        )
+        offset = reach * self.key.number(f"{self._salt} {name[0]} {name[1]}{label}")
+        return _Shift(offset, _FADE * reach, *prior)
 
     def _within_prior(self, name: Name, parameter: Any) -> _Shift:
         prior, reach, label = parameter.prior, _reach(name), ""
         if type(prior).__name__ == "UniformPrior":
             return self._shift(name, reach, label, float(prior.a), float(prior.b), None)
-        low, high = (
-            float(getattr(prior, key, limit))
-            for key, limit in zip(("lower", "upper"), parameter.limits, strict=True)
-        )
+        low = float(getattr(prior, "lower", parameter.limits[0]))
+        high = float(getattr(prior, "upper", parameter.limits[1]))
         spread = float(prior.denormalize_from_prior(0.84) - prior.denormalize_from_prior(0.16)) / 2
         if spread < reach:  # the result is known from the prior, and so would be the offset: it gets its own
-            reach, label = (
-                min(reach, 1.5 * spread),
-                f" within {prior.denormalize_from_prior(0.5):.3g} {spread:.2g}",
-            )
+            reach = min(reach, 1.5 * spread)
+            label = f" within {prior.denormalize_from_prior(0.5):.3g} {spread:.2g}"
         return self._shift(name, reach, label, low, high, prior)
 
     def reveal(self, shown: Mapping[Name, float]) -> Revealed:
@@ -200,9 +193,8 @@ class Blinding:
             # Assumptions may fix a quantity, and so show its factor. Each set of free ones has its own.
             free = " ".join(sorted(name for section, name in self._shifts if section == COSMOLOGY))
             number = self.key.number(f"{self._salt} derived {quantity} from {free}")
-            declared = declaration(COSMOLOGY, quantity, derived=True) or declaration(
-                GROWTH.name, quantity, derived=True
-            )
+            declared = declaration(COSMOLOGY, quantity, derived=True)
+            declared = declared or declaration(GROWTH.name, quantity, derived=True)
             self._factors[quantity] = math.exp(number * (declared.blinding if declared else _MASS_REACH))
         return self._factors[quantity]
 
@@ -210,11 +202,7 @@ class Blinding:
         self, quantity: str, shown: Mapping[Name, float], true: Mapping[Name, float]
     ) -> float | None:
         """If it follows from the values shown, as where another spelling of it is sampled."""
-        pairs = {
-            name: (shown[section, name], value)
-            for (section, name), value in true.items()
-            if section == COSMOLOGY
-        }
+        pairs = {name[1]: (shown[name], value) for name, value in true.items() if name[0] == COSMOLOGY}
         ratios = {name: one / other for name, (one, other) in pairs.items() if other > 0}
         s_8 = ratios.get("s_8") or ratios.get("s_8_input")
         if quantity in pairs:
@@ -238,9 +226,8 @@ class Blinding:
         return None
 
     def _cosmology(self, values: Mapping[Name, float]) -> Cosmology:
-        return cosmology_from(
-            {key: float(values.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
-        )
+        given = {key: float(values.get((COSMOLOGY, key), value)) for key, value in self._fixed.items()}
+        return cosmology_from(given)
 
 
 def name_of(parameter: Any) -> Name:
@@ -249,6 +236,7 @@ def name_of(parameter: Any) -> Name:
 
 
 def with_values(values: Parameters, changes: Mapping[Name, float]) -> Parameters:
+    """A copy of `values`, with `changes` to those parameters that it has."""
     return {
         section: {name: changes.get((section, name), value) for name, value in entries.items()}
         for section, entries in values.items()

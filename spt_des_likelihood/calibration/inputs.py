@@ -54,9 +54,7 @@ def read_input(location: Location) -> StepInput:
     manifest = validated(Manifest, read_yaml(path), path)
     lensing = manifest.des_lensing
     own_parts = read_yaml(path.parent / lensing.calibration) if lensing and lensing.calibration else {}
-    has_published = (
-        lensing and lensing.inner_radius in _PUBLISHED_RADII and manifest.mass_definition == "200c"
-    )
-    complete = bool(not lensing or has_published or "mass_bias" in own_parts)
+    is_published = lensing and lensing.inner_radius in _PUBLISHED_RADII and manifest.mass_definition == "200c"
+    complete = bool(not lensing or is_published or "mass_bias" in own_parts)
     dataset = assemble_dataset(manifest, path, tables_in(path.parent), needs_mass_bias=complete)
     return StepInput(path, manifest, own_parts, dataset, complete)

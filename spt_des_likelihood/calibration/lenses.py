@@ -38,8 +38,7 @@ class Selection:
 
     @property
     def clusters(self) -> Clusters:
-        rows = self.rows
-        return select_rows(self._all, rows)
+        return select_rows(self._all, self.rows)
 
     def leave_out(self, unfit: Mask, reason: str) -> None:
         """`unfit` has an entry for each cluster still in use."""

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from spt_des_likelihood.calibration.lenses import centres_of, fiducial_distance
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
+from spt_des_likelihood.numerics.arrays import Floats, Integers, select_rows
 from spt_des_likelihood.numerics.sphere import Positions
 
 #: Bounds the memory, however much the clusters overlap.
@@ -25,9 +25,6 @@ class Pairs(NamedTuple):
     source: Integers
     annulus: Integers  #: a place among all the lenses' annuli
     radius: Floats  #: in Mpc/h in the fiducial cosmology
-
-    def select(self, rows: Mask) -> "Pairs":
-        return select_rows(self, rows)
 
 
 class SourceIndex:
@@ -66,4 +63,4 @@ class Apertures:
             radius = angle * self.distance[lens]
             ring = np.floor((radius - self._annuli.inner_radius) / self._annuli.width).astype(np.int64)
             inside = (ring >= 0) & (radius < self._outer[lens] * (1 - 1e-12))
-            yield Pairs(lens, source, self._first[lens] + ring, radius).select(inside)
+            yield select_rows(Pairs(lens, source, self._first[lens] + ring, radius), inside)

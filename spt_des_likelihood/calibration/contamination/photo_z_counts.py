@@ -9,7 +9,7 @@ from spt_des_likelihood.calibration.pairs import Apertures, SourceIndex
 from spt_des_likelihood.calibration.source_catalogue import SourceCatalogue
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.lensing.wide.source_bins import inverse_or_zero
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, select_rows
 from spt_des_likelihood.numerics.sphere import Positions
 
 #: The field is whatever lies farther than this from every cluster, in Mpc/h.
@@ -45,7 +45,7 @@ class PhotoZCounts:
             index, source_bin, weight = SourceIndex(sources.positions), sources.bin, sources.weight
             column = np.clip(sources.photo_z // PHOTO_Z_STEP, 0, columns - 1).astype(np.int64)
             for pairs in apertures.pairs(index):
-                pairs = pairs.select(source_bin[pairs.source] >= 0)
+                pairs = select_rows(pairs, source_bin[pairs.source] >= 0)
                 cell, paired = pairs.annulus * bins + source_bin[pairs.source], weight[pairs.source]
                 np.add.at(self._counts.reshape(-1), cell * columns + column[pairs.source], paired)
                 np.add.at(self._squares.reshape(-1), cell * columns + column[pairs.source], paired**2)

@@ -34,10 +34,8 @@ class Relations(NamedTuple):
     def perturbed(self, generator: np.random.Generator) -> "Relations":
         drawn = {}
         for section, widths in _WIDTHS.items():
-            given, steps = (
-                self.parameters[section],
-                dict(zip(POWER_LAW_PARAMETERS, generator.normal(0, widths), strict=True)),
-            )
+            given = self.parameters[section]
+            steps = dict(zip(POWER_LAW_PARAMETERS, generator.normal(0, widths), strict=True))
             drawn[section] = {name: given[name] + step for name, step in steps.items()}
             drawn[section]["scatter"] = given["scatter"] * np.exp(steps["scatter"])
         return Relations(drawn, self.core_radius * generator.normal(1, _CORE_RADIUS_WIDTH))
@@ -58,12 +56,12 @@ def observe_halos(
     where = Sightlines(redshift, np.full(count, ""), np.full(count, _FIELD_DEPTH), np.zeros(count))
     relation = SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
     xi = mean_xi(scattered(relation, ln_mass, deviates[2]))
+    core_radius = generator.exponential(relations.core_radius, count)
     return Clusters.of(
         name=np.arange(count).astype(str),
         field=np.zeros(count, dtype=np.int64),
         redshift=redshift,
         xi=xi - special.ndtri(chance * special.ndtr(xi - _XI_MIN)),  # a unit normal, truncated at the cut
         richness=np.maximum(observed, _LEAST_RICHNESS),
-        theta_core_arcmin=generator.exponential(relations.core_radius, count)
-        / fiducial_radius(1.0, redshift),
+        theta_core_arcmin=core_radius / fiducial_radius(1.0, redshift),
     )

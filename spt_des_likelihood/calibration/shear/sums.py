@@ -67,7 +67,7 @@ class ShearSums:
             self._sheared_sum[image] += weight @ component[chosen]
             self._sheared_weight[image] += weight.sum()
 
-        pairs = pairs.select(self._usable[pairs.lens, sources.bin[pairs.source]])
+        pairs = select_rows(pairs, self._usable[pairs.lens, sources.bin[pairs.source]])
         source_bin, weight = sources.bin[pairs.source], sources.weight[pairs.source]
         # The direction of the lens as seen at the source, where the ellipticity's axes are defined.
         centres = self._apertures.centres.select(pairs.lens)
