@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.blinding.offsets import Blinding
-from spt_des_likelihood.chains.files import ChainFile, files_of, read_files
+from spt_des_likelihood.chains.files import files_of, read_rows, read_trailer
 from spt_des_likelihood.chains.header import Header, read_header
-from spt_des_likelihood.chains.rows import RowLayout, layout_of, samples_in, weights_of
+from spt_des_likelihood.chains.rows import layout_of, samples_in, weights_of
 from spt_des_likelihood.chains.unblinding import blinding_of
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.inference.convergence import LEAST_EFFECTIVE_SIZE, mixing_of
@@ -44,10 +44,8 @@ class Chain(NamedTuple):
         if self.r_hats is not None and not self.r_hats.max() < _LARGEST_R_HAT:
             r_hat, name = self.r_hats.max(), self.names[self.r_hats.argmax()]
             return f"R-hat is {r_hat:.2f} for {name}, and must be under {_LARGEST_R_HAT}"
-        if self.effective_sizes.min() < LEAST_EFFECTIVE_SIZE:
-            return (
-                f"it has {self.effective_sizes.min():.0f} effective samples, and needs {LEAST_EFFECTIVE_SIZE}"
-            )
+        if (size := self.effective_sizes.min()) < LEAST_EFFECTIVE_SIZE:
+            return f"it has {size:.0f} effective samples, and needs {LEAST_EFFECTIVE_SIZE}"
         return "its sampler reached the limit of steps first" if self.gave_up else None
 
     def if_converged(self, *, or_not: bool = False) -> "Chain":
@@ -59,8 +57,13 @@ class Chain(NamedTuple):
         return self
 
     def mean_and_error(self) -> tuple[Floats, Floats]:
+        """The weighted mean and standard deviation of each of `names`, in that parameter's own unit."""
         mean = self.weights @ self.samples
         return mean, np.sqrt(self.weights @ (self.samples - mean) ** 2)
+
+    def moments(self) -> dict[str, tuple[float, float]]:
+        """The same, by name."""
+        return dict(zip(self.names, zip(*self.mean_and_error(), strict=True), strict=True))
 
     def draw_rows(self, count: int) -> Integers:
         """Rows that stand for the posterior with equal weights; always the same ones."""
@@ -78,17 +81,16 @@ def read_chain(path: Path, key_file: Path | None = None) -> Chain:
     header = read_header(paths[0]).checked()
     blinding = blinding_of(header, key_file) if key_file else None
     try:
-        layout = layout_of(paths[0])
-        return _assemble(path, read_files(paths), layout, blinding)
+        return _assemble(path, paths, header, blinding)
     except InputError:
         raise
     except (ValueError, KeyError, configparser.Error) as error:
         raise InputError(f"{path}: the chain is damaged: {error}") from None
 
 
-def _assemble(path: Path, files: list[ChainFile], layout: RowLayout, blinding: Blinding | None) -> Chain:
-    header, _, trailer = files[0]
-    headings, table = header.columns, samples_in(files, layout)
+def _assemble(path: Path, paths: list[Path], header: Header, blinding: Blinding | None) -> Chain:
+    layout, trailer = layout_of(header.path), read_trailer(header.path)
+    headings, table = header.columns, samples_in(read_rows(paths), layout)
     weights = weights_of(table, headings)
     # Importance sampling repeats its input's columns between the new parameters and the new prior.
     names = [name for name in dict.fromkeys(headings) if "--" in name]

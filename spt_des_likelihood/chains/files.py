@@ -3,7 +3,6 @@
 import itertools
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +13,6 @@ from spt_des_likelihood.numerics.arrays import Floats
 #: The entry in a record that says how many ranks each wrote a file.
 RANKS = "ranks"
 _TRAILER_BYTES = 4096
-
-
-class ChainFile(NamedTuple):
-    header: Header
-    rows: Floats  #: shape (rows, `header.columns`)
-    trailer: dict[str, str]  #: what the sampler wrote after the last row
 
 
 def rank_path(path: Path, rank: int) -> Path:
@@ -44,6 +37,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def read_trailer(path: Path) -> dict[str, str]:
+    """What the sampler wrote after the last row."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _TRAILER_BYTES, 0))
         lines = file.read().decode(errors="replace").rstrip().splitlines()
@@ -51,12 +45,12 @@ def read_trailer(path: Path) -> dict[str, str]:
     return dict(re.findall(r"^#(\w+)=(\S+)", comments, re.MULTILINE))
 
 
-def read_files(paths: list[Path]) -> list[ChainFile]:
-    """Only the first rank marks its file as complete."""
-    headers, trailer = [read_header(path).checked() for path in paths], read_trailer(paths[0])
-    if trailer.get("complete") != "1":
+def read_rows(paths: list[Path]) -> list[Floats]:
+    """Each file's table, of shape (rows, columns). Only the first rank marks its file as complete."""
+    headers = [read_header(path).checked() for path in paths]
+    if read_trailer(paths[0]).get("complete") != "1":
         raise InputError(f"{paths[0]}: the chain is unfinished or cut short; let its run complete")
-    return [ChainFile(header, _rows(header), trailer) for header in headers]
+    return list(map(_rows, headers))
 
 
 def _rows(header: Header) -> Floats:

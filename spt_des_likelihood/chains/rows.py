@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.chains.files import ChainFile, files_of, read_trailer
+from spt_des_likelihood.chains.files import files_of, read_trailer
 from spt_des_likelihood.chains.header import read_header
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
@@ -29,6 +29,7 @@ class RowLayout(NamedTuple):
 
 
 def layout_of(path: Path) -> RowLayout:
+    """From the chain's header and trailer. A sampler that gives no posterior samples is refused."""
     header, trailer = read_header(path), read_trailer(path)
     metadata = header.metadata
     if (sampler := metadata.get("sampler")) not in SAMPLERS:
@@ -52,9 +53,9 @@ def _input_of(path: Path, named: Path) -> Path:
     raise InputError(f"{path} reweights {named}, which says how to read it; put that chain beside it")
 
 
-def samples_in(files: list[ChainFile], layout: RowLayout) -> Floats:
-    """The rows that are samples, in the shape (steps, chains, columns)."""
-    tables = [file.rows[-(layout.last_rows or 0) :] for file in files]
+def samples_in(tables: list[Floats], layout: RowLayout) -> Floats:
+    """The rows of each rank's table that are samples, in the shape (steps, chains, columns)."""
+    tables = [table[-(layout.last_rows or 0) :] for table in tables]
     chains = [table.reshape(-1, layout.walkers or 1, table.shape[1]) for table in tables]
     steps = min(map(len, chains))
     return np.hstack([each[int(layout.burn_in * steps) - steps :] for each in chains])

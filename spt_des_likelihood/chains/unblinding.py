@@ -42,9 +42,8 @@ def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path
     Returns the new files: one for each rank, if the chain has such.
     """
     sources = files_of(chain)
-    copies = (
-        [destination] if sources == [chain] else [rank_path(destination, n + 1) for n in range(len(sources))]
-    )
+    of_ranks = [rank_path(destination, rank + 1) for rank in range(len(sources))]
+    copies = [destination] if sources == [chain] else of_ranks
     with ExitStack() as drafts:
         for source, copy in zip(sources, copies, strict=True):
             header = read_header(source).checked()
@@ -80,7 +79,6 @@ def _unblinded(lines: Iterable[str], header: Header, blinding: Blinding) -> Iter
         for name, value in row:
             if is_derived(name) and name not in shown:
                 value /= blinding.factor(name[1], shown, revealed.values)
-            cells.append(
-                repr(float(revealed.values.get(name, value) + gains.get(name[0].removeprefix("old_"), 0.0)))
-            )
+            gain = gains.get(name[0].removeprefix("old_"), 0.0)
+            cells.append(repr(float(revealed.values.get(name, value) + gain)))
         yield "\t".join(cells) + "\n"

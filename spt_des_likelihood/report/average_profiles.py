@@ -10,12 +10,7 @@ from scipy import stats
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.stacked.calibration import StackedCalibration
-from spt_des_likelihood.likelihood.stacked.estimator import (
-    AnnulusWeights,
-    AverageProfiles,
-    Rings,
-    StackedAnnuli,
-)
+from spt_des_likelihood.likelihood.stacked.estimator import AnnulusWeights, Rings, StackedAnnuli
 from spt_des_likelihood.likelihood.stacked.stacking import FixedStacks
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.report.figures import (
@@ -45,6 +40,7 @@ class StackCheck(NamedTuple):
 
     @property
     def p_value(self) -> float:
+        """The chance of a larger chi^2, with one degree of freedom for each radial bin."""
         return float(stats.chi2.sf(self.chi_squared, len(self.value)))
 
 
@@ -105,17 +101,16 @@ class ProfileReport:
     def _to_outskirts(self) -> StackedAnnuli:
         """The annuli in use, and all that the dataset has beyond them."""
         dataset, used = self._dataset, self._calibration.annuli.profiles
-        assert dataset.des_profiles is not None
-        profiles = (
-            dataset.des_profiles.joined(dataset.des_outskirts)
-            if dataset.des_outskirts
-            else dataset.des_profiles
-        )
+        profiles = dataset.des_profiles
+        assert profiles is not None
+        if dataset.des_outskirts:
+            profiles = profiles.joined(dataset.des_outskirts)
         innermost = np.full(len(dataset.clusters.xi), np.inf)
         np.minimum.at(innermost, used.cluster, used.theta_arcmin)
         return StackedAnnuli(dataset, profiles.select(profiles.theta_arcmin >= innermost[profiles.cluster]))
 
     def figures(self) -> dict[str, Figure]:
+        """By name: the trends with redshift and richness, each stack, and all clusters together."""
         stacks, panels = new_panels(len(self.stacks), min(len(self.stacks), 3))
         for panel, check in zip(panels, self.stacks, strict=True):
             _draw(panel, check)
@@ -141,44 +136,29 @@ class ProfileReport:
         figure, panels = new_panels(4, 2, height=3.6)
         for column, (name, values, similar, description) in enumerate(columns):
             physical, rescaled = panels[column::2]
-            _draw_thirds(
-                physical,
-                name,
-                values,
-                similar,
-                annuli,
-                self._weighting(annuli, rescaled=False),
-                PER_SQUARE_PARSEC,
-            )
+            self._draw_thirds(physical, name, values, similar, rescaled=False)
             physical.set(title=description, **PHYSICAL_AXES)
-            _draw_thirds(rescaled, name, values, values > 0, annuli, self._weighting(annuli), 1.0)
+            self._draw_thirds(rescaled, name, values, values > 0, rescaled=True)
             rescaled.set(title="all clusters, rescaled", **RESCALED_AXES)
         return figure
 
-
-def _draw_thirds(
-    panel: Any,
-    name: str,
-    values: Floats,
-    chosen: Mask,
-    annuli: StackedAnnuli,
-    weighting: AnnulusWeights,
-    unit: float,
-) -> None:
-    """The averages of the `chosen` lenses, in thirds by their `values`."""
-    edges = np.quantile(values[chosen] if chosen.any() else values, [0, 1 / 3, 2 / 3, 1])
-    thirds, stack = np.unique(np.where(chosen, np.digitize(values, edges[1:-1]), 3), return_inverse=True)
-    rings = Rings.spanning(weighting.ln_radius, weighting.weight, stack[annuli.lens], _TREND_RADIAL_BINS)
-    found: AverageProfiles = annuli.average(weighting, stack, rings)
-    for third, radius, value, error in zip(thirds[thirds < 3], *found, strict=False):
-        radius, value, error = (each[np.isfinite(radius)] for each in (radius, unit * value, unit * error))
-        panel.plot(
-            radius, value, "o-", markersize=3, label=f"{name} {edges[third]:.3g} to {edges[third + 1]:.3g}"
-        )
-        panel.fill_between(radius, value - error, value + error, alpha=0.25)
-    panel.set_xscale("log")
-    plain_log_axis(panel.xaxis, _RADIUS_TICKS)
-    panel.legend(fontsize="small")
+    def _draw_thirds(self, panel: Any, name: str, values: Floats, chosen: Mask, *, rescaled: bool) -> None:
+        """The averages of the `chosen` lenses, in thirds by their `values`."""
+        annuli, unit = self._calibration.annuli, 1.0 if rescaled else PER_SQUARE_PARSEC
+        weighting = self._weighting(annuli, rescaled=rescaled)
+        edges = np.quantile(values[chosen] if chosen.any() else values, [0, 1 / 3, 2 / 3, 1])
+        thirds, stack = np.unique(np.where(chosen, np.digitize(values, edges[1:-1]), 3), return_inverse=True)
+        rings = Rings.spanning(weighting.ln_radius, weighting.weight, stack[annuli.lens], _TREND_RADIAL_BINS)
+        found = annuli.average(weighting, stack, rings)
+        for third, radius, value, error in zip(thirds[thirds < 3], *found, strict=False):
+            filled = np.isfinite(radius)
+            radius, value, error = radius[filled], unit * value[filled], unit * error[filled]
+            label = f"{name} {edges[third]:.3g} to {edges[third + 1]:.3g}"
+            panel.plot(radius, value, "o-", markersize=3, label=label)
+            panel.fill_between(radius, value - error, value + error, alpha=0.25)
+        panel.set_xscale("log")
+        plain_log_axis(panel.xaxis, _RADIUS_TICKS)
+        panel.legend(fontsize="small")
 
 
 def _draw(panel: Any, check: StackCheck) -> None:

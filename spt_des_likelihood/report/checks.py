@@ -42,20 +42,18 @@ class RelationResiduals(NamedTuple):
     by_observable: dict[str, Floats]  #: NaN where it was not measured
 
 
-def p_value(observed: Floats | float, replicated: Floats) -> float:
-    """Never 0, as the data count as one more replicate."""
-    return float((1 + np.sum(replicated >= observed)) / (1 + len(replicated)))
+def p_value(residuals: Floats) -> float:
+    """From each row's sum of squares, the data's being first. Never 0, as they count as a replicate."""
+    distance = np.sum(residuals**2, axis=1)
+    return float((1 + np.sum(distance[1:] >= distance[0])) / len(distance))
 
 
 def compare_histograms(title: str, label: str, edges: Floats, samples: Sequence[Floats]) -> Comparison:
     """`samples` holds the data, then each replicate. The outer bins are open-ended."""
-    counts = np.array(
-        [np.histogram(np.clip(each, edges[0], edges[-1]), edges)[0] for each in samples], dtype=float
-    )
+    counts = np.array([np.histogram(np.clip(each, edges[0], edges[-1]), edges)[0] for each in samples], float)
     # The square root evens out the variance of Poisson counts, down to nearly empty bins.
     roots = np.sqrt(counts + 3 / 8)
-    distance = np.sum((roots - roots.mean(axis=0)) ** 2, axis=1)
-    return Comparison(title, label, edges, counts[0], counts[1:], p_value(distance[0], distance[1:]))
+    return Comparison(title, label, edges, counts[0], counts[1:], p_value(roots - roots.mean(axis=0)))
 
 
 def replicate(likelihood: Likelihood, states: Sequence[State]) -> list[Dataset]:
@@ -87,20 +85,15 @@ def count_checks(datasets: Sequence[Dataset]) -> list[Comparison]:
 
 def relation_residuals(likelihood: Likelihood, state: State, with_richness: bool) -> RelationResiduals:
     """With each cluster's mass from its xi and richness alone. Selection and Eddington bias shift these."""
-    clusters, observables, background = (
-        likelihood.dataset.clusters,
-        likelihood.observables,
-        state.universe.background,
-    )
+    clusters, observables = likelihood.dataset.clusters, likelihood.observables
+    parameters, background = state.parameters, state.universe.background
     measured = np.isfinite(clusters.richness) & with_richness
     ln_mass = mass_posteriors(likelihood, [RICHNESS] * bool(measured.any()), [state]).mean
     where = Sightlines.through(observables.survey.fields, clusters.field, clusters.redshift)
-    sz = observables.detection.relation(where)(
-        state.parameters, background, background.at(clusters.redshift)[1]
-    )
+    sz = observables.detection.relation(where)(parameters, background, background.at(clusters.redshift)[1])
     residuals = {"zeta": ln_zeta_for(clusters.xi, -np.inf) - sz.mean(ln_mass)}
     if measured.any():
-        richness = observables.confirmation.relation(clusters.redshift[measured])(state.parameters)
+        richness = observables.confirmation.relation(clusters.redshift[measured])(parameters)
         residuals[RICHNESS] = np.log(clusters.richness)
         residuals[RICHNESS][measured] -= richness.mean(ln_mass[measured])
     return RelationResiduals(ln_mass, clusters.redshift, residuals)
@@ -110,24 +103,17 @@ def residual_checks(residuals: Sequence[RelationResiduals]) -> list[Comparison]:
     """S Fig. 11 and 12: residuals in two halves by mass and by redshift. The data come first."""
     data, checks = residuals[0], []
     for observable in data.by_observable:
+        values = [each.by_observable.get(observable, np.nan * each.ln_mass) for each in residuals]
         # The bins come from all the catalogues alike, so that they do not favour the data.
-        pooled = np.concatenate([each.by_observable.get(observable, np.empty(0)) for each in residuals])
+        pooled = np.concatenate(values)
         edges = np.linspace(np.nanpercentile(pooled, 0.5), np.nanpercentile(pooled, 99.5), _RESIDUAL_BINS + 1)
         for column, word in (("ln_mass", "mass"), ("redshift", "redshift")):
             split = np.median(getattr(data, column))
             for half, is_high in (("low", False), ("high", True)):
-                chosen = (
-                    each.by_observable.get(observable, np.nan * each.ln_mass)[
-                        (getattr(each, column) > split) == is_high
-                    ]
-                    for each in residuals
-                )
-                samples = [each[np.isfinite(each)] for each in chosen]
-                checks.append(
-                    compare_histograms(
-                        f"{observable}: {half} {word}", f"residual in ln {observable}", edges, samples
-                    )
-                )
+                chosen = ((getattr(each, column) > split) == is_high for each in residuals)
+                samples = [each[rows & np.isfinite(each)] for each, rows in zip(values, chosen, strict=True)]
+                title, label = f"{observable}: {half} {word}", f"residual in ln {observable}"
+                checks.append(compare_histograms(title, label, edges, samples))
     return checks
 
 

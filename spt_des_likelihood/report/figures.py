@@ -96,13 +96,13 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
                 )
             )
         plotter = plots.get_subplot_plotter(width_inch=11)
-        plotter.triangle_plot(
-            roots, list(keys.values()), filled=True, legend_labels=list(map(_plain, labels))
-        )
+        legend = list(map(_plain, labels))
+        plotter.triangle_plot(roots, list(keys.values()), filled=True, legend_labels=legend)
     return plotter.fig
 
 
 def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool) -> Figure:
+    """A panel for each check: the data's counts, over the median and central 95% of the replicates'."""
     figure, panels = new_panels(len(checks), columns)
     for panel, check in zip(panels, checks, strict=True):
         low, middle, high = np.percentile(check.replicates, [2.5, 50, 97.5], axis=0)
@@ -111,11 +111,8 @@ def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool)
         )
         panel.stairs(middle, check.edges, baseline=None, color=MODEL_COLOUR)
         panel.plot((check.edges[1:] + check.edges[:-1]) / 2, check.observed, "ko", markersize=4, label="data")
-        panel.set(
-            title=f"{_plain(check.title)}, p = {check.p_value:.2g}",
-            xlabel=check.label,
-            ylabel="clusters in bin",
-        )
+        panel.set_title(f"{_plain(check.title)}, p = {check.p_value:.2g}")
+        panel.set(xlabel=check.label, ylabel="clusters in bin")
         if logarithmic:
             panel.set_yscale("symlog", linthresh=2, linscale=0.4)
             panel.yaxis.set_major_formatter(ScalarFormatter())
@@ -128,6 +125,7 @@ def histograms(checks: Sequence[Comparison], *, columns: int, logarithmic: bool)
 
 
 def shear(stacks: Sequence[ShearStack]) -> Figure:
+    """A panel for each stack: g_t against the radius in Mpc/h, over the central 95% of the model."""
     figure, panels = new_panels(len(stacks), 3)
     for panel, stack in zip(panels, stacks, strict=True):
         low, high = np.percentile(stack.predicted, [2.5, 97.5], axis=0)
@@ -157,22 +155,13 @@ def relations(residuals: RelationResiduals, points: Sequence[Parameters], mass_d
         by_mass, by_redshift = panels[2 * place : 2 * place + 2]
         low, high = np.exp(np.percentile([line(point, span) for point in points], [2.5, 97.5], axis=0))
         scale = PIVOT_MASS / 1e14
-        by_mass.plot(
-            scale * np.exp(residuals.ln_mass),
-            np.exp(residual + line(points[0], residuals.ln_mass)),
-            "k.",
-            markersize=2,
-            label="clusters",
-        )
+        observed = np.exp(residual + line(points[0], residuals.ln_mass))
+        by_mass.plot(scale * np.exp(residuals.ln_mass), observed, "k.", markersize=2, label="clusters")
         by_mass.fill_between(
             scale * np.exp(span), low, high, color=MODEL_COLOUR, alpha=0.35, label="intrinsic relation, 95%"
         )
-        by_mass.set(
-            xscale="log",
-            yscale="log",
-            xlabel=rf"$M_{{{mass_definition}}}$ [$10^{{14}} M_\odot/h$]",
-            ylabel=f"{observable}, scaled to z = {PIVOT_REDSHIFT}",
-        )
+        by_mass.set(xscale="log", xlabel=rf"$M_{{{mass_definition}}}$ [$10^{{14}} M_\odot/h$]")
+        by_mass.set(yscale="log", ylabel=f"{observable}, scaled to z = {PIVOT_REDSHIFT}")
         plain_log_axis(by_mass.xaxis)
         plain_log_axis(by_mass.yaxis)
         by_redshift.plot(residuals.redshift, residual, "k.", markersize=2)

@@ -17,6 +17,9 @@ from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.numerics.arrays import Floats
 
+#: Each column's suffix, its distance from the median in standard deviations, and its meaning.
+_QUANTILES = ("", 0, "median"), ("_low", -1, "16th percentile"), ("_high", 1, "84th percentile")
+
 
 def mass_posteriors(likelihood: Likelihood, follow_up: Iterable[str], states: Iterable[State]) -> Moments:
     """Of each cluster's ln(M / PIVOT_MASS), averaged over `states` such as those of a chain's samples.
@@ -53,19 +56,13 @@ def mass_table(dataset: Dataset, moments: Moments, blinding_factor: float | None
     clusters, own = dataset.clusters, dataset.survey.manifest.overdensity
     table = Table({"name": clusters.name, "redshift": clusters.redshift, "xi": clusters.xi})
     for definition in dict.fromkeys([str(own), *["200c", "500c"] * own.is_critical]):
-        for suffix, sigmas, meaning in (
-            ("", 0, "median"),
-            ("_low", -1, "16th percentile"),
-            ("_high", 1, "84th percentile"),
-        ):
+        for suffix, sigmas, meaning in _QUANTILES:
             mass = PIVOT_MASS * np.exp(moments.quantile(sigmas)) * (blinding_factor or 1)
+            if definition != str(own):
+                mass = converted(mass, clusters.redshift, own.value, float(definition[:-1]))
             # The h is in the name too, as FITS has no such unit and CSV has none at all.
             name = f"{'blinded_' * bool(blinding_factor)}m{definition}{suffix}_msun_over_h"
-            table[name] = (
-                mass
-                if definition == str(own)
-                else converted(mass, clusters.redshift, own.value, float(definition[:-1]))
-            )
+            table[name] = mass
             table[name].unit = "solMass"
             table[name].description = f"The {meaning} of M{definition}, times h"
     table[f"ln_m{own}_error"] = moments.width

@@ -12,7 +12,7 @@ import numpy as np
 from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
-from spt_des_likelihood.dataset.catalogue import RICHNESS, Clusters
+from spt_des_likelihood.dataset.catalogue import RICHNESS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.settings import Settings
@@ -28,22 +28,19 @@ _OUTLIERS = 10
 
 def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, replicates: int) -> None:
     """Write index.html, and each figure as PNG and PDF. The goodness of fit is the first's `replay`."""
-    paths = [chain.path for chain in chains]
     if len({chain.blinded_by for chain in chains}) > 1:
         raise InputError(
             "side by side, these chains would mislead, or show the offsets; all must be blinded by one key, "
             "for one dataset and the same other modules, or none of them"
         )
-    labels = (
-        [path.stem for path in paths]
-        if len({path.stem for path in paths}) == len(paths)
-        else list(map(str, paths))
-    )
+    labels, blinded = [chain.path.stem for chain in chains], bool(chains[0].blinded_by)
+    if len(set(labels)) < len(labels):
+        labels = [str(chain.path) for chain in chains]
     likelihood, central = replay.likelihood, replay.state(None)
-    states = list(map(replay.state, chains[0].draw_rows(replicates)))
+    dataset, states = likelihood.dataset, list(map(replay.state, chains[0].draw_rows(replicates)))
 
     mocks = checks.replicate(likelihood, states)
-    counts = checks.count_checks([likelihood.dataset, *mocks])
+    counts = checks.count_checks([dataset, *mocks])
     plain = Settings(accuracy=likelihood.settings.accuracy)  # the mocks are of the variant already
     residuals = [
         checks.relation_residuals(each, central, RICHNESS in likelihood.follow_up)
@@ -51,31 +48,27 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
     ]
     scatter = checks.residual_checks(residuals)
     shear = predicted_shear(likelihood, states)
-    stacks = shear_stacks(likelihood.dataset, shear)
+    stacks = shear_stacks(dataset, shear)
     tensions = {
         "richness": checks.richness_tensions(likelihood, central),
-        "shear": shear_tensions(likelihood.dataset, shear),
+        "shear": shear_tensions(dataset, shear),
     }
 
     drawn = {
         "triangle": figures.triangle(chains, labels),
         "counts": figures.histograms(counts, columns=2, logarithmic=True),
-        "relations": figures.relations(
-            residuals[0],
-            [each.parameters for each in (central, *states)],
-            likelihood.dataset.survey.manifest.mass_definition,
-        ),
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
-    if chains[0].blinded_by:  # it shows masses, and the relations' amplitudes
-        del drawn["relations"]
+    if not blinded:  # it shows masses, and the relations' amplitudes
+        points = [each.parameters for each in (central, *states)]
+        drawn["relations"] = figures.relations(residuals[0], points, dataset.survey.manifest.mass_definition)
     profiles = None
     if isinstance(likelihood.settings, StackSettings):
         profiles = ProfileReport(likelihood, [central, *states])
-        if not chains[0].blinded_by:  # radii over R200c would give the masses away
+        if not blinded:  # radii over R200c would give the masses away
             drawn |= profiles.figures()
     for name, figure in drawn.items():
-        if chains[0].blinded_by:
+        if blinded:
             figures.mark_blinded(figure)
         figures.save(figure, folder, name)
 
@@ -83,15 +76,15 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = templates.get_template("page.html").render(
-        dataset=likelihood.dataset,
+        dataset=dataset,
         labels=labels,
-        blinded=bool(chains[0].blinded_by),
+        blinded=blinded,
         constraints=_constraints(chains),
         chains=list(zip(labels, chains, strict=True)),
         replicates=replicates,
         p_values=[(each.title, each.p_value) for group in (counts, stacks, scatter) for each in group],
         profiles=profiles,
-        outliers=_outliers(likelihood.dataset.clusters, tensions),
+        outliers=_outliers(tensions),
         images={name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode() for name in drawn},
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
@@ -99,22 +92,16 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
 
 def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:
     """For each parameter, a cell for each chain, with its shift in units of the first chain's error."""
-    results = [
-        dict(zip(chain.names, zip(*chain.mean_and_error(), strict=True), strict=True)) for chain in chains
-    ]
+    first, results = chains[0], [chain.moments() for chain in chains]
 
     def is_comparable(name: str, chain: Chain) -> bool:
         """The blinding of a derived parameter depends on which cosmological ones are hidden."""
         section, _, key = name.partition("--")
-        if not (chain.blinding and chains[0].blinding and is_derived((section, key))):
+        if not (chain.blinding and first.blinding and is_derived((section, key))):
             return True
-        own, first = (
-            {each for each in one.hidden if each[0] == COSMOLOGY}
-            for one in (chain.blinding, chains[0].blinding)
-        )
-        return own == first or name in set(chain.names[: chain.varied]) & set(
-            chains[0].names[: chains[0].varied]
-        )
+        differing = set(chain.blinding.hidden) ^ set(first.blinding.hidden)
+        is_varied = all(name in each.names[: each.varied] for each in (chain, first))
+        return is_varied or not any(each[0] == COSMOLOGY for each in differing)
 
     def cell(name: str, chain: Chain, result: dict[str, Any]) -> str:
         if name not in result:
@@ -135,21 +122,12 @@ def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:
     }
 
 
-def _outliers(clusters: Clusters, tensions: dict[str, Floats]) -> list[dict[str, Any]]:
+def _outliers(tensions: dict[str, Floats]) -> list[tuple[int, str, float]]:
+    """The largest tensions, each after its cluster's row and the name of its measurement."""
     found = [
         (abs(tension), row, name, tension)
         for name, column in tensions.items()
         for row, tension in enumerate(column)
         if tension
     ]
-    return [
-        {
-            "name": clusters.name[row],
-            "redshift": clusters.redshift[row],
-            "xi": clusters.xi[row],
-            "richness": clusters.richness[row],
-            "measurement": name,
-            "tension": tension,
-        }
-        for _, row, name, tension in sorted(found, reverse=True)[:_OUTLIERS]
-    ]
+    return [each[1:] for each in sorted(found, reverse=True)[:_OUTLIERS]]

@@ -40,38 +40,27 @@ class CountErrors(NamedTuple):
 def count_errors(
     survey: Survey, field: int, values: Parameters, *, bin_width: float, power: str
 ) -> CountErrors:
-    """The field is taken to be a circle on the sky, and each bin a cylinder."""
+    """A field's counts in bins of redshift, with their relative shot noise and sample variance.
+
+    The field is taken to be a circle on the sky, and each bin a cylinder.
+    """
     observables = Observables(survey)
     parameters = checked(values, observables.sections, observables.needed())
     solution = CosmologySolver(power)(parameters[COSMOLOGY])
     universe = observables.halos.universe(parameters, solution.theory)
     ln_bias = np.log(_halo_bias(solution, survey.manifest.overdensity))
-    bias_weighted = universe._replace(
-        ln_mass_function=np.hstack([table + ln_bias for table in universe.tables()])
-    )
+    biased = np.hstack([table + ln_bias for table in universe.tables()])
+    states = State(parameters, universe), State(parameters, universe._replace(ln_mass_function=biased))
     low, high = survey.manifest.redshift_range
     edges = np.linspace(low, high, max(round((high - low) / bin_width), 1) + 1)
 
-    counts = []
+    counts, no_clusters = [], (np.empty(0, dtype=np.int64), np.empty(0), np.empty(0))
     alone = replace(survey, fields=select_rows(survey.fields, np.array([field])))
     for span in pairwise(edges):
-        rule = count_rule(
-            replace(alone, manifest=survey.manifest.model_copy(update={"redshift_range": span})), 1.0
-        )
-        density = selected_density(
-            Observables(alone),
-            np.empty(0, dtype=np.int64),
-            np.empty(0),
-            np.empty(0),
-            accuracy=1.0,
-            counts=rule,
-        )
-        counts.append(
-            [
-                (rule.weights @ np.exp(density(State(parameters, each)))).item()
-                for each in (universe, bias_weighted)
-            ]
-        )
+        manifest = survey.manifest.model_copy(update={"redshift_range": span})
+        rule = count_rule(replace(alone, manifest=manifest), 1.0)
+        density = selected_density(Observables(alone), *no_clusters, accuracy=1.0, counts=rule)
+        counts.append([(rule.weights @ np.exp(density(state))).item() for state in states])
     count, weighted = np.transpose(counts)
 
     middles, h0 = (edges[1:] + edges[:-1]) / 2, solution.cosmology.h0
@@ -98,15 +87,11 @@ def cylinder_rms(wavenumber: Floats, power: Floats, radius: float, length: float
 
 
 def _halo_bias(solution: Solution, overdensity: Overdensity) -> Floats:
-    """Tinker et al. (2010), on the grid of the mass function."""
+    """The linear bias of Tinker et al. (2010), on the grid of the mass function."""
     from colossus.lss.bias import modelTinker10
 
     ln_rate = DISTANCE_TO_REDSHIFT_GRID @ solution.background.ln_expansion_rate
     deltas = np.exp(overdensity.ln_over_mean(solution.cosmology.omega_m, REDSHIFT_GRID.nodes, ln_rate))
     rows = zip(_COLLAPSE_THRESHOLD / np.exp(solution.variance.ln_sigma.T), deltas, strict=True)
-    with (
-        colossus_cosmology()
-    ):  # it wants one, though with an overdensity relative to the mean it has no effect
-        return np.transpose(
-            [modelTinker10(peak_heights, 0.0, f"{round(delta)}m") for peak_heights, delta in rows]
-        )
+    with colossus_cosmology():  # it wants one, though that has no effect on an overdensity over the mean
+        return np.transpose([modelTinker10(heights, 0.0, f"{round(delta)}m") for heights, delta in rows])

@@ -10,6 +10,7 @@ from spt_des_likelihood.report.figures import PER_SQUARE_PARSEC, PHYSICAL_AXES, 
 
 
 def self_similarity_figure(found: SelfSimilarity) -> Figure:
+    """Rows of Delta Sigma in h Msun / pc^2, the same rescaled, its ratio to the mean, and its variation."""
     figure, panels = new_panels(8, 2)
     physical, rescaled, edges = found.physical, found.rescaled, np.log10(found.mass_edges)
     redshifts = [f"z = {each:g}" for each in found.redshifts]

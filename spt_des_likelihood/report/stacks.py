@@ -1,6 +1,7 @@
 """Stacked shear in bins of xi and redshift, against what xi and richness alone predict."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,17 +34,14 @@ def predicted_shear(likelihood: Likelihood, states: Sequence[State]) -> Floats:
     dataset, lensing = likelihood.dataset, likelihood.dataset.survey.des_lensing
     if DES not in likelihood.follow_up or lensing is None or dataset.des_profiles is None:
         return np.empty((len(states), 0))
-    generator, model = (
-        np.random.default_rng(0),
-        WideShearModel(lensing, dataset.clusters, dataset.des_profiles),
-    )
+    generator = np.random.default_rng(0)
+    model = WideShearModel(lensing, dataset.clusters, dataset.des_profiles)
     unseen = unseen_term(model.lenses, LensingMassRelation(lensing.calibration.mass_bias, model.redshift))
     density, predicted = likelihood.density([*likelihood.terms(likelihood.without_shear), unseen]), []
     for state in states:
         masses = Moments.of(density.with_powers(state, "inner")[1][:, model.lenses])
-        predicted.append(
-            model.predict(state.universe.background, generator.normal(masses.mean, masses.width))[0]
-        )
+        ln_mass = generator.normal(masses.mean, masses.width)
+        predicted.append(model.predict(state.universe.background, ln_mass)[0])
     return np.array(predicted)
 
 
@@ -53,12 +51,9 @@ def shear_tensions(dataset: Dataset, predicted: Floats) -> Floats:
     if profiles is None or not predicted.size:
         return np.zeros(count)
     weight = predicted.mean(axis=0) / profiles.g_t_error**2
-    observed, *expected = (
-        np.bincount(profiles.cluster, weight * shear, count) for shear in (profiles.g_t, *predicted)
-    )
-    variance = np.var(expected, axis=0) + np.bincount(
-        profiles.cluster, (weight * profiles.g_t_error) ** 2, count
-    )
+    by_cluster = partial(np.bincount, profiles.cluster, minlength=count)
+    observed, *expected = (by_cluster(weight * shear) for shear in (profiles.g_t, *predicted))
+    variance = np.var(expected, axis=0) + by_cluster((weight * profiles.g_t_error) ** 2)
     return (observed - np.mean(expected, axis=0)) / np.sqrt(np.maximum(variance, 1e-300))
 
 
@@ -84,11 +79,7 @@ def shear_stacks(dataset: Dataset, predicted: Floats) -> list[ShearStack]:
         error = weights.sum(axis=1) ** -0.5
         average = (weights * error[:, None] ** 2).T
         model, observed = predicted @ average, profiles.g_t @ average
-        distance = np.sum(
-            ((np.vstack([observed, replicated @ average]) - model.mean(axis=0)) / error) ** 2, axis=1
-        )
+        pulls = (np.vstack([observed, replicated @ average]) - model.mean(axis=0)) / error
         title = f"xi {xi_edges[i]:.1f} to {xi_edges[i + 1]:.1f}, z {z_edges[j]:.2f} to {z_edges[j + 1]:.2f}"
-        stacks.append(
-            ShearStack(title, radius @ average, observed, error, model, p_value(distance[0], distance[1:]))
-        )
+        stacks.append(ShearStack(title, radius @ average, observed, error, model, p_value(pulls)))
     return stacks

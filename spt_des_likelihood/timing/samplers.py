@@ -40,8 +40,7 @@ class Answer(NamedTuple):
 
     @classmethod
     def of(cls, chain: Chain) -> "Answer":
-        moments = dict(zip(chain.names, zip(*chain.mean_and_error(), strict=True), strict=True))
-        return cls(moments, chain.evidence.value if chain.evidence else np.nan)
+        return cls(chain.moments(), chain.evidence.value if chain.evidence else np.nan)
 
     @classmethod
     def read(cls, path: Path) -> "Answer":
@@ -70,9 +69,8 @@ def cells(cost: Cost, chain: Chain, reference: Answer) -> list[str]:
     found = Answer.of(chain)
     if not (names := [name for name in chain.names if reference.moments.get(name, (0, 0))[1] > 0]):
         raise InputError("the reference has none of the chain's parameters")
-    (mean, error), (expected, width) = (
-        np.array([each.moments[n] for n in names]).T for each in (found, reference)
-    )
+    mean, error = np.transpose([found.moments[name] for name in names])
+    expected, width = np.transpose([reference.moments[name] for name in names])
     widths, gap = error / width - 1, found.ln_evidence - reference.ln_evidence
     return [
         f"{cost.seconds:.1f} s",
