@@ -61,3 +61,8 @@ def replaced_file(destination: Path) -> Iterator[Path]:
         draft.replace(destination)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace_text(destination: Path, text: str) -> None:
+    with replaced_file(destination) as draft:
+        draft.write_text(text)

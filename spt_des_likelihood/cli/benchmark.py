@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from spt_des_likelihood.cli.options import PATH, key, key_override
+from spt_des_likelihood.cli.options import PATH, key
 from spt_des_likelihood.errors import InputError, suggestion
 
 
@@ -14,7 +14,7 @@ from spt_des_likelihood.errors import InputError, suggestion
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
 @click.option("--calls", type=click.IntRange(min=2), help="[default: as many as take 4 s]")
-@click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True)
+@click.option("--threads", type=click.IntRange(min=1), default=1)
 def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | None, threads: int) -> None:
     """Time one CosmoSIS call of INI (default ini/lcdm.ini), each stage, and the start-up.
 
@@ -24,12 +24,10 @@ def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | No
     from spt_des_likelihood.timing.calls import time_calls
     from spt_des_likelihood.timing.commands import time_start_up
 
-    overrides = dataset_override(dataset) | key_override(key) | {"DEFAULT.threads": str(threads)}
+    overrides = dataset_override(dataset, key) | {"DEFAULT.threads": str(threads)}
     timings = time_calls(ini, overrides, calls=calls)
-    costs = timings.stages | {
-        "CosmoSIS itself": timings.call - sum(timings.stages.values()),
-        "whole call": timings.call,
-    }
+    overhead = timings.call - sum(timings.stages.values())
+    costs = timings.stages | {"CosmoSIS itself": overhead, "whole call": timings.call}
     for name, cost in costs.items():
         click.echo(f"{name:28}{1e3 * cost:10.3f} ms")
     click.echo(f"{'reference pipeline here':28}{timings.reference_call:10.1f} s")
@@ -47,10 +45,9 @@ def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | No
     type=click.FloatRange(0.1, 100),
     multiple=True,
     default=(0.3, 10),
-    show_default=True,
     help="The size of the mocks, where 1 is about 1,000 clusters. Repeat it for more columns.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=1)
 def benchmark_all(tasks: tuple[str, ...], scales: tuple[float, ...], seed: int) -> None:
     """Time every command and ini file on fresh mocks, start-up included, and print a Markdown table.
 
@@ -71,13 +68,11 @@ def benchmark_all(tasks: tuple[str, ...], scales: tuple[float, ...], seed: int) 
 
 @click.command()
 @click.argument("samplers", nargs=-1)
-@click.option("--ini", type=PATH, default="ini/lcdm.ini", show_default=True)
+@click.option("--ini", type=PATH, default="ini/lcdm.ini")
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
 @click.option("--reference", type=PATH, help="The summary --json of a long chain.  [default: the first run]")
-@click.option(
-    "--seeds", type=click.IntRange(min=1), default=1, show_default=True, help="Runs of each sampler."
-)
+@click.option("--seeds", type=click.IntRange(min=1), default=1, help="Runs of each sampler.")
 def benchmark_samplers(
     samplers: tuple[str, ...],
     ini: Path,
@@ -100,6 +95,6 @@ def benchmark_samplers(
     click.echo(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
     for name in samplers or CONTENDERS:
         for seed in range(1, seeds + 1):
-            cost, chain = time_sampler(ini, dataset_override(dataset) | key_override(key), name, seed)
+            cost, chain = time_sampler(ini, dataset_override(dataset, key), name, seed)
             answer = answer or Answer.of(chain)
             click.echo(f"| {' | '.join([name, str(seed), *cells(cost, chain, answer)])} |")

@@ -1,13 +1,16 @@
-"""Subcommands that write a new folder."""
+"""Subcommands that write new inputs: a folder to work in, imported data and mocks."""
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import spt_des_likelihood as api  # which imports each function on first use
 from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.errors import blaming
 from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.resources import ROOT
 
@@ -18,6 +21,10 @@ if TYPE_CHECKING:
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 #: In Mpc/h, as in Singh et al., Sec. 5.1.
 _SOURCE_RADIUS = 10.0
+_scale = partial(click.option, default=1.0, show_default=False)
+_seed = click.option(
+    "--seed", type=click.IntRange(min=0), required=True, help="The same seed gives the same files."
+)
 
 
 @click.command()
@@ -52,9 +59,7 @@ def _importer(name: str) -> Callable[[Callable[..., None]], click.Command]:
     parameters = [
         click.Argument(["source"], type=PATH),
         click.Argument(["destination"], type=PATH),
-        click.Option(
-            ["--blind/--no-blind"], default=True, show_default=True, help="Mark the results as hidden."
-        ),
+        click.Option(["--blind/--no-blind"], default=True, help="Mark the results as hidden."),
     ]
     return import_data.command(name, params=parameters)
 
@@ -89,8 +94,8 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
 @click.option("--seed", type=click.IntRange(min=0), required=True, help="The same seed gives the same mock.")
 @click.option("--values", type=PATH, help="A values file with the truth.  [default: the built-in one]")
 @click.option("--like", type=PATH, help="A dataset whose footprint to use.  [default: the built-in survey]")
-@click.option("--area-scale", type=_POSITIVE, default=1.0, help="Multiplies every field's area.")
-@click.option("--shape-noise-scale", type=_POSITIVE, default=1.0, help="Multiplies the shear errors.")
+@_scale("--area-scale", type=_POSITIVE, help="Multiplies every field's area.")
+@_scale("--shape-noise-scale", type=_POSITIVE, help="Multiplies the shear errors.")
 @click.option("--sources", is_flag=True, help="Write single DES sources in place of binned profiles.")
 @click.option(
     "--source-radius",
@@ -102,20 +107,60 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
 def mock(destination: Path, sources: bool, source_radius: float | None, **options: Any) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
     radius = source_radius or (_SOURCE_RADIUS if sources else None)
-    drawn = draw_from_files(destination, source_radius=radius, **options)
+    drawn = _draw_from_files(destination, source_radius=radius, **options)
     drawn.write(destination)
     click.echo(f"Wrote {destination}: {drawn.dataset}")
 
 
-def draw_from_files(
+def _draw_from_files(
     destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any
 ) -> "Mock":
     """`draw_mock`, with the truth and the survey that --values and --like name."""
-    from spt_des_likelihood.dataset.folder import read_survey
-    from spt_des_likelihood.dataset.values import read_values
-    from spt_des_likelihood.errors import blaming
-    from spt_des_likelihood.mocks.draw import draw_mock
-
-    truth, survey = read_values(values) if values else None, read_survey(like) if like else None
+    truth, survey = api.read_values(values) if values else None, api.read_survey(like) if like else None
     with blaming(values or destination):
-        return draw_mock(seed, values=truth, survey=survey, **options)
+        return api.draw_mock(seed, values=truth, survey=survey, **options)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+@click.command()
+@click.argument("destination", type=PATH)
+@_seed
+@click.option("--values", type=PATH, help="A values file with the truth.")
+@click.option("--like", type=PATH, help="A dataset whose footprint, n(z) and contamination to use.")
+@_scale("--area-scale", type=float, help="Multiplies the number of clusters.")
+@_scale("--shape-noise-scale", type=float, help="Multiplies the ellipticity noise.")
+@click.option("--source-density", type=float, help="Per arcmin^2, in each bin.  [default: 1.5]")
+@click.option("--field-sources", type=int, help="Sources of blank sky.  [default: as many as near clusters]")
+@click.option("--members-by-bin", is_flag=True, help="Give each source bin its own member contamination.")
+def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any) -> None:
+    """Draw clusters and a source catalogue on the sky, for `calibrate` to measure."""
+    scales = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale")}
+    drawn = _draw_from_files(destination, seed, values, like, **scales)
+    count = api.write_mock_sky(drawn, destination, **_given(options))
+    click.echo(f"Wrote {destination}: {len(drawn.true_mass)} mock clusters and {count} sources")
+
+
+@click.command()
+@click.argument("destination", type=PATH)
+@_seed
+@click.option(
+    "--redshift",
+    "redshifts",
+    type=float,
+    multiple=True,
+    help="A snapshot; repeat for more.  [default: B Table 4's]",
+)
+@click.option("--halos", type=int, help="In each snapshot.  [default: 200]")
+@click.option("--mass-range", type=(float, float), help="M200c in Msun/h.  [default: 1.56e14 1.5e15]")
+@click.option("--concentration", type=float, help="The median.  [default: 3.5]")
+@click.option("--concentration-scatter", type=float, help="In its logarithm.  [default: 0.3]")
+@click.option(
+    "--axis-ratio", type=float, help="The median of minor over major; 1 for spheres.  [default: 0.6]"
+)
+def mock_halos(destination: Path, seed: int, **options: Any) -> None:
+    """Write SYNTHETIC mass maps of triaxial NFW halos to an HDF5 file, to try `calibrate mass-bias`."""
+    api.write_synthetic_halos(destination, seed, **_given(options))
+    click.echo(f"Wrote {destination}. Its halos are synthetic: use them for tests, and not for real data.")

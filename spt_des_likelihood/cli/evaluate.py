@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from spt_des_likelihood.cli.options import BLINDED, PATH, choice, key, power
+from spt_des_likelihood.errors import blaming
 
 _FOLLOW_UP = "--follow-up"
 
@@ -17,11 +18,8 @@ class _Evaluate(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         expanded: list[str] = []
         for argument in args:
-            if (
-                expanded[-2:-1] == [_FOLLOW_UP]
-                and argument.isalnum()
-                and not Path(argument, "dataset.yaml").exists()
-            ):
+            is_after_a_name = expanded[-2:-1] == [_FOLLOW_UP]
+            if is_after_a_name and argument.isalnum() and not Path(argument, "dataset.yaml").exists():
                 expanded.append(_FOLLOW_UP)
             expanded.append(argument)
         return super().parse_args(ctx, expanded)
@@ -32,9 +30,7 @@ class _Evaluate(click.Command):
 @click.argument("values", type=PATH)
 @key
 @power
-@click.option(
-    "--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature", show_default=True
-)
+@click.option("--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature")
 @click.option("--richness-noise", type=choice("lognormal", "gaussian"), help="[default: the dataset's]")
 @click.option(
     _FOLLOW_UP,
@@ -42,10 +38,8 @@ class _Evaluate(click.Command):
     metavar="NAME...",
     help="Any of richness, des and the dataset's programmes and measurements.  [default: all]",
 )
-@click.option(
-    "--accuracy", type=float, default=1.0, show_default=True, help="Multiplies the quadrature orders; 1 to 4."
-)
-@click.option("--seed", type=int, default=0, show_default=True, help="For the Monte Carlo integrator.")
+@click.option("--accuracy", type=float, default=1.0, help="Multiplies the quadrature orders; 1 to 4.")
+@click.option("--seed", type=int, default=0, help="For the Monte Carlo integrator.")
 @click.option(
     "--set",
     "variant",
@@ -65,15 +59,13 @@ def evaluate(
 ) -> None:
     """The likelihood of DATASET at the point in the ini file VALUES."""
     from spt_des_likelihood.dataset.values import read_values, read_varied
-    from spt_des_likelihood.errors import blaming
     from spt_des_likelihood.likelihood.single_point import ClusterLikelihood
 
     point = read_values(values)
     for name, _, text in (each.partition("=") for each in variant):
         options[name.strip().lower()] = text
-    likelihood = ClusterLikelihood(
-        dataset, **{"blinding_key": key, "follow_up": " ".join(follow_up) or None} | options
-    )
+    options = {"blinding_key": key, "follow_up": " ".join(follow_up) or None} | options
+    likelihood = ClusterLikelihood(dataset, **options)
     with blaming(values):
         result = likelihood(point, read_varied(values) if key else ())
     survey, clusters = likelihood.dataset.survey, likelihood.dataset.clusters
@@ -84,9 +76,8 @@ def evaluate(
     totals = {name: getattr(result, name) for name in ("expected_count", "abundance", "mass_calibration")}
     if not as_json:
         click.echo(str(likelihood.dataset))
-        for name, value in (
-            totals | {"ln_likelihood": result.ln_likelihood, "sigma_8": result.sigma_8, "s_8": result.s_8}
-        ).items():
+        totals |= {"ln_likelihood": result.ln_likelihood, "sigma_8": result.sigma_8, "s_8": result.s_8}
+        for name, value in totals.items():
             click.echo(f"{name:18}{value:12.4f}")
         return
     terms = zip(

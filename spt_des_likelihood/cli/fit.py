@@ -1,13 +1,12 @@
 """`spt-des fit`."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import BLINDED, PATH, key, key_override
+from spt_des_likelihood.cli.options import BLINDED, PATH, key
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.outputs import new_file
 
@@ -38,13 +37,11 @@ def fit(
     from spt_des_likelihood.stages.posterior import FitPosterior, dataset_override
     from spt_des_likelihood.stages.runs.sampler_options import stretch_walkers
 
-    options = dataset_override(dataset) | key_override(key)
+    options = dataset_override(dataset, key)
     if forecast:
         posterior, oversampling = _oversampled(ini, options)
         result = fitting.forecast(posterior, oversampling)
-        scale = np.where(
-            np.char.endswith(np.array(posterior.derived_names, dtype=str), "expected_count"), oversampling, 1
-        )
+        scale = [oversampling if name.endswith("expected_count") else 1 for name in posterior.derived_names]
         result = result._replace(derived=result.derived / scale, derived_errors=result.derived_errors / scale)
     else:
         posterior = FitPosterior.of_ini(ini, options)
@@ -79,28 +76,17 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
     """The posterior for a large mock of the survey at the starting values, and how large it is."""
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.mocks.draw import draw_mock
-    from spt_des_likelihood.stages.posterior import (
-        TruePosterior,
-        mock_override,
-        read_ini,
-        read_prior,
-        values_of,
-        variant_of,
-    )
+    from spt_des_likelihood.stages import posterior
 
-    settings = read_ini(ini, options)
+    settings = posterior.read_ini(ini, options)
     if not (folder := settings.get("DEFAULT", "dataset", fallback="")):
         raise InputError(f"{ini}: [DEFAULT] has no dataset; give --dataset")
-    survey = variant_of(settings).of_survey(read_survey(folder))
-    truth, power = (
-        values_of(read_prior(ini, options)),
-        settings.get("cosmology", "power", fallback="emulator").lower(),
-    )
+    survey = posterior.read_variant(ini, options).of_survey(read_survey(folder))
+    truth = posterior.values_of(posterior.read_prior(ini, options))
+    power = settings.get("cosmology", "power", fallback="emulator").lower()
     with blaming(ini):
         mock, oversampling = draw_mock(0, values=truth, survey=survey, power=power), 1.0
         if (found := len(mock.true_mass)) < _FORECAST_CLUSTERS:
             oversampling = _FORECAST_CLUSTERS / found
             mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
-    with tempfile.TemporaryDirectory() as scratch:
-        mock.write(scratch)
-        return TruePosterior.of_ini(ini, options | mock_override(Path(scratch))), oversampling
+    return posterior.PipelinePosterior.of_mock(mock, ini, options), oversampling

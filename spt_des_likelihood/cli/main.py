@@ -4,20 +4,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli import (
-    benchmark,
-    blinding,
-    calibrate,
-    datasets,
-    emulator,
-    evaluate,
-    fit,
-    mock_sky,
-    model_profile,
-    results,
-    summary,
-    validate,
-)
+from spt_des_likelihood.cli import benchmark, blinding, calibrate, datasets, evaluate, fit, results, validate
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 
 
@@ -33,7 +20,7 @@ class _Commands(click.Group):
             raise click.ClickException(f"the likelihood is zero at these values: {cause}") from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="spt_des_likelihood")
 def main() -> None:
     """Cosmology from SPT galaxy clusters, with masses calibrated by weak lensing."""
@@ -43,22 +30,22 @@ for _command in (
     datasets.init,
     datasets.import_data,
     datasets.mock,
-    mock_sky.mock_sky,
-    mock_sky.mock_halos,
+    datasets.mock_sky,
+    datasets.mock_halos,
     calibrate.calibrate,
     evaluate.evaluate,
     fit.fit,
     blinding.keygen,
     blinding.unblind,
     validate.validate,
-    summary.summary,
+    results.summary,
     results.report,
     results.masses,
     results.sample_variance,
-    model_profile.model_profile,
+    calibrate.model_profile,
     benchmark.benchmark,
     benchmark.benchmark_all,
     benchmark.benchmark_samplers,
-    emulator.train_emulator,
+    calibrate.train_emulator,
 ):
     main.add_command(_command)

@@ -12,25 +12,24 @@ from spt_des_likelihood.errors import blaming
 
 @click.command()
 @click.argument("recipe", type=PATH, default="mocks/fiducial.yaml")
-@click.option("--mocks", type=click.IntRange(2, 100_000), default=200, show_default=True)
+@click.option("--mocks", type=click.IntRange(2, 100_000), default=200)
 @click.option(
-    "--mode",
-    type=choice("quick", "full"),
-    default="quick",
-    show_default=True,
-    help="Gradients at the truth, or posteriors.",
+    "--mode", type=choice("quick", "full"), default="quick", help="Gradients at the truth, or posteriors."
 )
 @click.option(
     "--output", type=PATH, help="Keeps each mock's result, to resume from.  [default: output/RECIPE_MODE]"
 )
-@click.option("--processes", type=click.IntRange(min=1), default=1, show_default=True)
+@click.option("--processes", type=click.IntRange(min=1), default=1)
 @click.option("--mpi", is_flag=True, help="Share the mocks among the ranks of mpirun.")
 def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes: int, mpi: bool) -> None:
     """Draw and analyse mocks as RECIPE says (default mocks/fiducial.yaml), and test for bias.
 
     The exit status is 1 if the test fails.
     """
-    from spt_des_likelihood.validation.campaign import process_pool, run_trials
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from spt_des_likelihood.validation.campaign import run_trials
     from spt_des_likelihood.validation.recipe import read_recipe
     from spt_des_likelihood.validation.verdict import judge
 
@@ -41,7 +40,7 @@ def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes
 
         workers = MPICommExecutor()
     elif processes > 1:
-        workers = process_pool(processes)
+        workers = ProcessPoolExecutor(processes, get_context("spawn"))
     with workers as executor:
         if mpi and executor is None:  # a rank that has finished its share
             return

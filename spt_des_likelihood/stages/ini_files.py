@@ -70,9 +70,8 @@ def _check_prior(text: str, blame: str) -> None:
     try:
         with np.errstate(all="ignore"):
             prior = Prior.parse_prior(text)
-        is_sound = hasattr(prior, "function_filename") or all(
-            math.isfinite(float(x)) for x in text.split()[1:]
-        )
+        is_tabulated = hasattr(prior, "function_filename")
+        is_sound = is_tabulated or all(math.isfinite(float(x)) for x in text.split()[1:])
     except (ValueError, OSError):
         is_sound = False
     if not is_sound or not getattr(prior, "sigma", 1) > 0 or not math.isfinite(getattr(prior, "norm", 0)):

@@ -1,12 +1,12 @@
 """An ini file's pipeline, as a posterior for the fits and samplers in `inference`."""
 
 import configparser
-import contextlib
 import io
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from cosmosis.runtime import Inifile, Parameter, logs
@@ -18,7 +18,7 @@ from spt_des_likelihood.cosmology.power.design import MIN_OMCH2
 from spt_des_likelihood.dataset.documents import validated
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
-from spt_des_likelihood.inference.posterior import Point, Posterior
+from spt_des_likelihood.inference.posterior import Point
 from spt_des_likelihood.inference.trials import Target
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.observables.correlation import least_eigenvalue
@@ -27,6 +27,9 @@ from spt_des_likelihood.stages.block import AVERAGE_PROFILES, LIKELIHOODS, REJEC
 from spt_des_likelihood.stages.ini_files import priors_in, values_in
 from spt_des_likelihood.stages.internals import GuardedPipeline
 
+if TYPE_CHECKING:
+    from spt_des_likelihood.mocks.draw import Mock
+
 #: Entries by "section.name", as on CosmoSIS's command line.
 Overrides = Mapping[str, object]
 
@@ -34,13 +37,10 @@ Overrides = Mapping[str, object]
 _WALL_EIGENVALUE, _WALL_OMCH2 = 0.2, 0.005
 
 
-def mock_override(folder: Path) -> dict[str, str]:
-    """For a mock that we have drawn ourselves, whose results need no blinding."""
-    return dataset_override(folder) | {"DEFAULT.blinding_key": ""}
-
-
-def dataset_override(folder: Path | None) -> dict[str, str]:
-    return {"DEFAULT.dataset": str(folder).replace("%", "%%")} if folder else {}
+def dataset_override(folder: Path | None, key: Path | None = None) -> dict[str, str]:
+    """The changes to an ini file that --dataset and --key stand for."""
+    paths = {"DEFAULT.dataset": folder, "DEFAULT.blinding_key": key}
+    return {option: str(path).replace("%", "%%") for option, path in paths.items() if path}
 
 
 def keyed(overrides: Overrides | None) -> dict[tuple[str, str], str]:
@@ -53,12 +53,12 @@ def keyed(overrides: Overrides | None) -> dict[tuple[str, str], str]:
     return result
 
 
-@contextlib.contextmanager
+@contextmanager
 def quietly(source: object) -> Iterator[None]:
     """Silence CosmoSIS, and report its complaints as our own."""
     logs.set_verbosity("muted")
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()):
             yield
     except (configparser.Error, SetupError, ValueError) as error:
         raise InputError(f"{source}: {str(error).removeprefix('error: ')}") from None
@@ -69,8 +69,8 @@ def read_ini(ini: Path, options: Overrides | None = None) -> Any:
         return Inifile(str(ini), override=keyed(options))
 
 
-def variant_of(settings: Any) -> Variant:
-    """From an ini file that `read_ini` has read."""
+def read_variant(ini: Path, options: Overrides | None = None) -> Variant:
+    settings = read_ini(ini, options)
     given = {name: settings.get("DEFAULT", name, fallback="") for name in Variant.model_fields}
     return validated(Variant, {name: text for name, text in given.items() if text}, "[DEFAULT]")
 
@@ -87,9 +87,9 @@ def values_of(prior: list[Any], generator: np.random.Generator | None = None) ->
     """The starting values or, with a `generator`, a draw from the prior."""
     values: dict[str, dict[str, float]] = {}
     for each in prior:
-        value = (
-            each.denormalize_from_prior(generator.random()) if generator and each.is_varied() else each.start
-        )
+        value = each.start
+        if generator and each.is_varied():
+            value = each.denormalize_from_prior(generator.random())
         values.setdefault(each.section.lower(), {})[each.name] = float(value)
     return values
 
@@ -100,8 +100,11 @@ def build_pipeline(ini: Path, options: Overrides | None = None, values: Override
         return GuardedPipeline(settings, override=keyed(values))
 
 
-class PipelinePosterior(Posterior):
-    """In the values that the user sees."""
+class PipelinePosterior(Target):
+    """In true values, even if the pipeline is blinded, so that no result depends on the key.
+
+    Its derived values are blinded, and so are its rows, which are those of an emcee chain.
+    """
 
     def __init__(self, pipeline: Any) -> None:
         self.pipeline = pipeline
@@ -111,7 +114,7 @@ class PipelinePosterior(Posterior):
         extra = [name.lower() for name in pipeline.output_names()[len(self.names) :]]
         self._derived = [place for place, name in enumerate(extra) if name not in self.names]
         self.derived_names = [extra[place] for place in self._derived]
-        self._ours = pipeline.our_likelihoods
+        self._ours, self._varied = pipeline.our_likelihoods, list(map(name_of, pipeline.varied_params))
 
     @classmethod
     def of_ini(cls, ini: Path, options: Overrides | None = None, values: Overrides | None = None) -> Self:
@@ -120,27 +123,38 @@ class PipelinePosterior(Posterior):
             raise InputError(f"{ini}: the pipeline needs at least one varied parameter")
         return cls(pipeline)
 
+    @classmethod
+    def of_mock(cls, mock: "Mock", ini: Path, options: Overrides, values: Overrides | None = None) -> Self:
+        """For a mock that we have drawn ourselves, whose results need no blinding."""
+        with tempfile.TemporaryDirectory() as folder:
+            mock.write(folder)
+            options = {**options, **dataset_override(Path(folder)), "DEFAULT.blinding_key": ""}
+            return cls.of_ini(ini, options, values)
+
     def ln_prior(self, vector: Floats) -> float:
         return float(self.pipeline.prior(vector))
 
     def __call__(self, vector: Floats) -> Point:
-        return self._point_and_extras(vector)[0]
+        return self.point_and_row(vector)[0]
 
-    def _point_and_extras(self, vector: Floats) -> tuple[Point, Floats]:
+    def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
+        point, extras = self._point_and_extras(shown := self.shown(vector))
+        row = np.concatenate([shown, extras, [point.ln_prior, point.ln_posterior]])
+        if self.pipeline.blinding and point.ln_posterior > -np.inf:
+            weight = self.pipeline.revealed.ln_weight(self.pipeline.weighting)
+            point = point._replace(ln_likelihood=point.ln_likelihood - weight, ln_prior=self.ln_prior(vector))
+        return point, row
+
+    def _point_and_extras(self, shown: Floats) -> tuple[Point, Floats]:
         """The extras are all of `[pipeline] extra_output`, even those that repeat a varied parameter."""
-        ln_prior, nothing = self.ln_prior(vector), np.empty(0)
+        ln_prior, nothing = self.ln_prior(shown), np.empty(0)
         if np.isfinite(ln_prior):
-            ln_likelihood, extra, block = self.pipeline.likelihood(vector, return_data=True)
+            ln_likelihood, extra, block = self.pipeline.likelihood(shown, return_data=True)
             if ln_likelihood > -np.inf and not block.has_value(*REJECTION):
-                others = sum(
-                    block.get_double(LIKELIHOODS, f"{name}_like")
-                    for name in self.pipeline.likelihood_names
-                    if name.lower() not in self._ours
-                )
-                extras = np.array(extra, dtype=float)
-                return Point(
-                    ln_likelihood, ln_prior, extras[self._derived], self._terms(block), others
-                ), extras
+                foreign = (name for name in self.pipeline.likelihood_names if name.lower() not in self._ours)
+                others = sum(block.get_double(LIKELIHOODS, f"{name}_like") for name in foreign)
+                extras, terms = np.array(extra, dtype=float), self._terms(block)
+                return Point(ln_likelihood, ln_prior, extras[self._derived], terms, others), extras
         return Point(-np.inf, ln_prior, nothing, nothing), np.full(self.pipeline.number_extra, np.nan)
 
     def _terms(self, block: Any) -> Floats:
@@ -154,20 +168,7 @@ class PipelinePosterior(Posterior):
         return terms
 
     def vector_of(self, values: Parameters) -> Floats:
-        return np.array(
-            [values[section][name] for section, _, name in (n.partition("--") for n in self.names)]
-        )
-
-
-class TruePosterior(PipelinePosterior, Target):
-    """In true values, even if the pipeline is blinded, so that no result depends on the key.
-
-    Its derived values are blinded, and so are its rows, which are those of an emcee chain.
-    """
-
-    def __init__(self, pipeline: Any) -> None:
-        super().__init__(pipeline)
-        self._varied = list(map(name_of, pipeline.varied_params))
+        return np.array([values[section][name] for section, name in self._varied])
 
     def true(self, shown: Floats) -> Floats:
         return self._mapped(shown, self.pipeline.blinding)
@@ -194,19 +195,8 @@ class TruePosterior(PipelinePosterior, Target):
         values = dict(zip(self._varied, vector.tolist(), strict=True))
         return np.array(list((values | blinding.reveal(values).values).values()))
 
-    def __call__(self, vector: Floats) -> Point:
-        return self.point_and_row(vector)[0]
 
-    def point_and_row(self, vector: Floats) -> tuple[Point, Floats]:
-        point, extras = self._point_and_extras(shown := self.shown(vector))
-        row = np.concatenate([shown, extras, [point.ln_prior, point.ln_posterior]])
-        if self.pipeline.blinding and point.ln_posterior > -np.inf:
-            weight = self.pipeline.revealed.ln_weight(self.pipeline.weighting)
-            point = point._replace(ln_likelihood=point.ln_likelihood - weight, ln_prior=self.ln_prior(vector))
-        return point, row
-
-
-class FitPosterior(TruePosterior):
+class FitPosterior(PipelinePosterior):
     """With a soft wall just short of each edge that is not a bound, as a peak often lies against one.
 
     A climb can slide along a wall, which lowers the peak by about 0.1 in ln P.
@@ -214,8 +204,7 @@ class FitPosterior(TruePosterior):
 
     def ln_prior(self, vector: Floats) -> float:
         values = values_of(self.pipeline.parameters)
-        for column, value in zip(self.names, vector, strict=True):
-            section, _, name = column.partition("--")
+        for (section, name), value in zip(self._varied, vector, strict=True):
             values[section][name] = value
         rooms = [least_eigenvalue(values) / _WALL_EIGENVALUE]
         if self.pipeline.analysis.is_emulated:

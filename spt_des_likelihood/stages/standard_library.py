@@ -25,18 +25,12 @@ class StandardCosmology:
     def __init__(self, dataset: Dataset) -> None:
         survey = dataset.survey
         self._highest_cluster = max(survey.manifest.redshift_range[1], PIVOT_REDSHIFT)
-        samples = [
-            (each.redshift, each.counts)
-            for name in dataset.pointed
-            for each in survey.programmes[name].samples
-        ]
+        samples = [each for name in dataset.pointed for each in survey.programmes[name].samples]
+        reached = [each.redshift[each.counts > 0] for each in samples]
         if survey.des_lensing:
-            samples.append(
-                (survey.des_lensing.sources.redshift, survey.des_lensing.sources.counts.sum(axis=0))
-            )
-        self._farthest = max(
-            [self._highest_cluster, *(redshift[counts > 0].max(initial=0) for redshift, counts in samples)]
-        )
+            wide = survey.des_lensing.sources
+            reached.append(wide.redshift[wide.counts.sum(axis=0) > 0])
+        self._farthest = max([self._highest_cluster, *(each.max(initial=0) for each in reached)])
 
     def __call__(self, block: Any) -> Solution:
         for sections in ([_DISTANCES], [_CDM_BARYON, _ALL_MATTER]):

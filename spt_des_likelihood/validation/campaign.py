@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import multiprocessing
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -11,14 +10,10 @@ from tqdm import tqdm
 
 from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.outputs import UNFINISHED, replaced_file
+from spt_des_likelihood.outputs import UNFINISHED, replace_text
 from spt_des_likelihood.stages.posterior import read_ini, read_prior
 from spt_des_likelihood.validation.recipe import Recipe
 from spt_des_likelihood.validation.trial import TRIAL_TYPES, Trial, run_trial
-
-
-def process_pool(processes: int) -> Executor:
-    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
 
 
 def run_trials(recipe: Recipe, mode: str, count: int, folder: Path, executor: Executor | None) -> list[Trial]:
@@ -43,21 +38,14 @@ def run_trials(recipe: Recipe, mode: str, count: int, folder: Path, executor: Ex
 
 def _run_and_save(recipe: Recipe, mode: str, seed: int, path: Path) -> None:
     with threadpool_limits(1):
-        _write_whole(path, json.dumps(run_trial(recipe, mode, seed)._asdict()))
-
-
-def _write_whole(path: Path, text: str) -> None:
-    with replaced_file(path) as draft:
-        draft.write_text(text)
+        replace_text(path, json.dumps(run_trial(recipe, mode, seed)._asdict()))
 
 
 def _fingerprint(recipe: Recipe, mode: str) -> str:
     """A digest of everything that decides a trial's result, apart from this package's code."""
     ini, side = Path(recipe.analysis.ini), recipe.analysis
-    prior = [
-        (str(each), each.start, each.limits, str(each.prior))
-        for each in read_prior(ini, side.options, side.values)
-    ]
+    parameters = read_prior(ini, side.options, side.values)
+    prior = [(str(each), each.start, each.limits, str(each.prior)) for each in parameters]
     options = list(read_ini(ini, side.options))
     digest = hashlib.sha256(repr((recipe, TRIAL_TYPES[mode]._fields, options, prior)).encode())
     tables = [text for (_, name), text in options if name in ("bins", "profile")]
@@ -71,7 +59,7 @@ def _claim(folder: Path, fingerprint: str) -> None:
     marker = folder / "fingerprint.txt"
     folder.mkdir(parents=True, exist_ok=True)
     if all(path.suffix == UNFINISHED for path in folder.iterdir()):
-        _write_whole(marker, fingerprint)
+        replace_text(marker, fingerprint)
     if not marker.exists() or marker.read_text() != fingerprint:
         raise InputError(
             f"{folder} holds the results of another recipe, analysis or survey; choose another --output"

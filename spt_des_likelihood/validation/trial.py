@@ -1,6 +1,5 @@
 """Draw one mock and analyse it."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,16 +12,7 @@ from spt_des_likelihood.inference.derivatives import possible, slopes
 from spt_des_likelihood.inference.sampler import Goal, sample
 from spt_des_likelihood.mocks.draw import Mock, draw_mock
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.posterior import (
-    PipelinePosterior,
-    TruePosterior,
-    keyed,
-    mock_override,
-    read_ini,
-    read_prior,
-    values_of,
-    variant_of,
-)
+from spt_des_likelihood.stages.posterior import PipelinePosterior, keyed, read_prior, read_variant, values_of
 from spt_des_likelihood.validation.recipe import Recipe, recalibrated
 
 EFFECTIVE_SIZE = 200
@@ -58,23 +48,19 @@ TRIAL_TYPES: dict[str, type[Trial]] = {"quick": QuickTrial, "full": FullTrial}
 def run_trial(recipe: Recipe, mode: str, seed: int) -> Trial:
     for_truth, for_sampler = np.random.default_rng([seed, 1]).spawn(2)
     mock, analysis = _draw(recipe, seed, for_truth), recipe.analysis
-    analysed = replace(mock.dataset, survey=recalibrated(mock.dataset.survey, analysis.calibration))
-    with tempfile.TemporaryDirectory() as folder:
-        replace(mock, dataset=analysed).write(folder)
-        options = {**analysis.options, **mock_override(Path(folder))}
-        posterior = TruePosterior.of_ini(Path(analysis.ini), options, analysis.values)
+    posterior = PipelinePosterior.of_mock(mock, Path(analysis.ini), analysis.options, analysis.values)
     truth = posterior.vector_of(mock.truth)
     return _quick(posterior, truth) if mode == "quick" else _full(posterior, truth, for_sampler)
 
 
 def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
-    """The mock's dataset has the survey's own calibration, whichever it was drawn with."""
+    """The mock's dataset has the analysis's calibration, whichever it was drawn with."""
     side, analysis = recipe.mock, recipe.analysis
     prior = read_prior(Path(analysis.ini), analysis.options, analysis.values)
     truth = values_of(prior, generator if side.truth == "prior" else None)
     for (section, name), value in keyed(side.values).items():
         truth.setdefault(section, {})[name] = float(value)
-    edges = variant_of(read_ini(Path(analysis.ini), analysis.options)).growth_edges  # the truth may have bins
+    edges = read_variant(Path(analysis.ini), analysis.options).growth_edges  # the truth may have bins
     variant = Variant(richness_noise=side.richness_noise, growth_edges=edges)
     survey = variant.of_survey(read_survey(side.like) if side.like else read_survey())
     mock = draw_mock(
@@ -87,9 +73,8 @@ def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
         profile=side.profile,
     )
     lensing = survey.with_source_level(side.source_radius is not None).des_lensing
-    return replace(
-        mock, dataset=replace(mock.dataset, survey=replace(mock.dataset.survey, des_lensing=lensing))
-    )
+    analysed = recalibrated(replace(mock.dataset.survey, des_lensing=lensing), analysis.calibration)
+    return replace(mock, dataset=replace(mock.dataset, survey=analysed))
 
 
 def _quick(posterior: PipelinePosterior, truth: Floats) -> QuickTrial:
@@ -99,7 +84,7 @@ def _quick(posterior: PipelinePosterior, truth: Floats) -> QuickTrial:
     return QuickTrial(posterior.names + posterior.derived_names, *(each.tolist() for each in columns))
 
 
-def _full(posterior: TruePosterior, truth: Floats, generator: np.random.Generator) -> FullTrial:
+def _full(posterior: PipelinePosterior, truth: Floats, generator: np.random.Generator) -> FullTrial:
     """One climb from the truth stands in for the search for peaks."""
     sampler = sample(posterior, truth[None], Goal(EFFECTIVE_SIZE), int(generator.integers(2**31)))
     names = posterior.names + posterior.derived_names

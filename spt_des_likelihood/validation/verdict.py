@@ -72,18 +72,15 @@ def _judge_quick(trials: list[QuickTrial]) -> Verdict:
     error = np.sqrt(np.einsum("ap,pq,aq->a", response, fisher, response))
     pulls = gradients @ response.T / np.maximum(error, 1e-300)  # 0 for a parameter with no effect
     test = "Hotelling's test that the mean gradient of ln L at the truth is zero"
-    return _summarise(trials[0].names, pulls, stats.norm.sf(pulls))._replace(
-        test=test, p_value=_mean_is_zero(gradients)
-    )
+    summary = _summarise(trials[0].names, pulls, stats.norm.sf(pulls))
+    return summary._replace(test=test, p_value=_mean_is_zero(gradients))
 
 
 def _judge_full(trials: list[FullTrial]) -> Verdict:
     pulls = np.array([np.subtract(trial.mean, trial.truth) / trial.error for trial in trials])
     summary = _summarise(trials[0].names, pulls, np.array([trial.rank for trial in trials]))
-    count = len(trials)
-    p_values = {
-        "bias": 2 * stats.t.sf((np.abs(summary.bias) - TOLERATED_BIAS) / summary.bias_error, count - 1)
-    }
+    count, excess = len(trials), (np.abs(summary.bias) - TOLERATED_BIAS) / summary.bias_error
+    p_values = {"bias": 2 * stats.t.sf(excess, count - 1)}
     for level, shares in zip(LEVELS, summary.coverage, strict=True):
         p_values[f"{level:.0%} coverage"] = [
             stats.binomtest(round(count * share), count, level).pvalue for share in shares

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,14 +12,9 @@ from spt_des_likelihood.chains.files import read_trailer
 from spt_des_likelihood.chains.header import read_header
 from spt_des_likelihood.chains.rows import SAMPLERS
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.outputs import replaced_file
-from spt_des_likelihood.stages.runs import processes
-from spt_des_likelihood.stages.runs.checkpoints import (
-    GUIDED_ENDING,
-    MULTINEST_FILES,
-    NAUTILUS_FILES,
-    Checkpoint,
-)
+from spt_des_likelihood.outputs import replace_text
+from spt_des_likelihood.stages.runs import checkpoints, processes
+from spt_des_likelihood.stages.runs.checkpoints import Checkpoint
 
 _START_AGAIN = "choose another [DEFAULT] chain, or remove that file to start again"
 #: Where CosmoSIS's own samplers keep what they resume from.
@@ -48,12 +42,11 @@ class ChainClaim:
         self._kind, self._ini, self._record = kind, ini, record
         self._lock_file: IO[bytes] | None = None
         self.path, self._record_path = Path(f"{base}.txt"), Path(f"{base}.inputs.json")
-        world = processes.communicator()
-        bases = (
-            [f"{base}_{rank + 1}" for rank in range(world.size)] if world and kind.parallel_output else [base]
-        )
+        bases = [base]
+        if (world := processes.communicator()) and kind.parallel_output:
+            bases = [f"{base}_{rank + 1}" for rank in range(world.size)]
         self._written = [Path(f"{each}.txt") for each in bases]
-        self.guided_file, archive = Path(f"{base}{GUIDED_ENDING}"), Path(f"{base}.checkpoint.zip")
+        self.guided_file, archive = Path(f"{base}{checkpoints.GUIDED_ENDING}"), Path(f"{base}.checkpoint.zip")
         statuses = [Path(f"{each}{_STATUS_ENDING}") for each in bases]
         self._archives = [self.guided_file, archive]
         self._side_files = [*self._archives, *statuses]
@@ -61,21 +54,20 @@ class ChainClaim:
         self.checkpoint: Checkpoint | None = None
         self._owner: Path | None = None
         #: What a chain that has rows cannot be resumed without.
-        self._needed = (
-            [self.guided_file] if is_guided else statuses if kind.name in ("zeus", "metropolis") else []
-        )
-        if kind.name == "multinest":
+        self._needed = [self.guided_file] if is_guided else []
+        if kind.name in ("zeus", "metropolis"):
+            self._needed = statuses
+        elif kind.name == "multinest":
             root = ini.get(kind.name, "multinest_outfile_root", fallback="") or f"{base}_multinest/"
             set_options(ini, kind.name, multinest_outfile_root=root)
-            self.checkpoint, self._needed = Checkpoint(archive, root, MULTINEST_FILES), [archive]
+            self.checkpoint, self._needed = Checkpoint(archive, root, checkpoints.MULTINEST_FILES), [archive]
         elif kind.name == "nautilus":
-            self.checkpoint, self._needed = Checkpoint(archive, base, NAUTILUS_FILES), [archive]
+            self.checkpoint, self._needed = Checkpoint(archive, base, checkpoints.NAUTILUS_FILES), [archive]
         elif kind.name == "polychord":
             if not ini.get(kind.name, "polychord_outfile_root", fallback=""):
                 set_options(ini, kind.name, base_dir=f"{base}_polychord", polychord_outfile_root="chain")
-            root = Path(
-                ini.get(kind.name, "base_dir", fallback="."), ini.get(kind.name, "polychord_outfile_root")
-            )
+            folder = ini.get(kind.name, "base_dir", fallback=".")
+            root = Path(folder, ini.get(kind.name, "polychord_outfile_root"))
             # Several chains may share its files, so a copy of the record says whose they are.
             self._owner, self._needed = Path(f"{root}.inputs.json"), [Path(f"{root}.resume")]
 
@@ -123,8 +115,7 @@ class ChainClaim:
                 _keep_whole_steps(path, walkers)
         for path in filter(None, (self._record_path, self._owner)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replaced_file(path) as draft:
-                draft.write_text(json.dumps(self._record, indent=1))
+            replace_text(path, json.dumps(self._record, indent=1))
         if self.checkpoint:
             self.checkpoint.restore()
 
@@ -177,13 +168,10 @@ def _record_in(path: Path) -> dict[str, str]:
 
 def _keep_whole_steps(path: Path, walkers: int) -> None:
     """Cut a chain after the last step that has a whole row for every walker."""
+    rows = position = end = 0
     with path.open("r+b") as file:
-        file.truncate(max(_step_ends(file, walkers), default=0))
-
-
-def _step_ends(file: IO[bytes], walkers: int) -> Iterator[int]:
-    rows = position = 0
-    for line in file:
-        position += len(line)
-        if line.endswith(b"\n") and not line.startswith(b"#") and (rows := rows + 1) % walkers == 0:
-            yield position
+        for line in file:
+            position += len(line)
+            if line.endswith(b"\n") and not line.startswith(b"#") and (rows := rows + 1) % walkers == 0:
+                end = position
+        file.truncate(end)

@@ -14,7 +14,7 @@ from spt_des_likelihood.inference.sampler import GuidedSampler, begin
 from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.inference.trials import ThisProcess, Workers
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.stages.posterior import TruePosterior
+from spt_des_likelihood.stages.posterior import PipelinePosterior
 from spt_des_likelihood.stages.runs.checkpoints import GUIDED_ENDING, Pacer
 from spt_des_likelihood.stages.runs.failures import stopping_all_ranks
 from spt_des_likelihood.stages.runs.sampler_options import GuidedOptions
@@ -22,7 +22,7 @@ from spt_des_likelihood.stages.runs.sampler_options import GuidedOptions
 #: How many points the search for peaks climbs from: the last of a user's file, or some of MultiNest's.
 _GIVEN_STARTS, _EXPLORED_STARTS = 8, 32
 #: What the tasks of this process run on. A pool can send a function, but not a pipeline.
-_posterior: TruePosterior | None = None
+_posterior: PipelinePosterior | None = None
 
 
 def _perform(job: tuple[Callable[[Any, Any], Any], Any]) -> Any:
@@ -44,7 +44,7 @@ class GuidedRun:
     def __init__(self, host: Any, options: GuidedOptions, file: Path | None) -> None:
         """`host` is the sampler of CosmoSIS's whose pool and output it uses."""
         global _posterior
-        _posterior = self.posterior = TruePosterior(host.pipeline)
+        _posterior = self.posterior = PipelinePosterior(host.pipeline)
         self._host, pool = host, host.pool
         self.workers: Workers = _PoolWorkers(pool) if pool else ThisProcess(self.posterior)
         self._goal, self._file, self._size = options.goal, file, len(self.posterior.names)

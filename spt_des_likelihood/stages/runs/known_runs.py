@@ -79,16 +79,13 @@ def check_input(pipeline: Any, ini: Any, sampler: str) -> dict[str, str]:
 
 
 def _has_the_same_map(pipeline: Any, header: Header) -> bool:
-    theirs = blinding_of(header, pipeline.analysis.settings.blinding_key)
-    if theirs is None or (theirs.label, set(theirs.hidden)) != (
-        pipeline.blinding.label,
-        set(pipeline.blinding.hidden),
-    ):
+    ours, theirs = pipeline.blinding, blinding_of(header, pipeline.analysis.settings.blinding_key)
+    if theirs is None or theirs.label != ours.label or set(theirs.hidden) != set(ours.hidden):
         return False
     names = list(map(name_of, pipeline.varied_params))
     for unit in np.random.default_rng(0).random((_PROBES, len(names))):
         shown = dict(zip(names, pipeline.denormalize_vector(unit), strict=True))
-        found, expected = (each.reveal(shown).values for each in (theirs, pipeline.blinding))
+        found, expected = theirs.reveal(shown).values, ours.reveal(shown).values
         if not np.allclose([found[name] for name in expected], list(expected.values()), rtol=1e-9, atol=0):
             return False
     return True

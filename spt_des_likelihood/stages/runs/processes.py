@@ -147,9 +147,5 @@ def _start_worker() -> None:
 def _run_share(function: Callable[[Any], Any], tasks: list[Any]) -> tuple[list[Any], Counter[str], int, int]:
     _pipeline.analysis.rejections.clear()
     _pipeline.run_count = _pipeline.run_count_ok = 0
-    return (
-        list(map(function, tasks)),
-        _pipeline.analysis.rejections,
-        _pipeline.run_count,
-        _pipeline.run_count_ok,
-    )
+    results = list(map(function, tasks))
+    return results, _pipeline.analysis.rejections, _pipeline.run_count, _pipeline.run_count_ok

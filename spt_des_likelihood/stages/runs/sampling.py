@@ -46,9 +46,7 @@ class Run:
         name = self._samplers[place]
         if not (source := known_runs.input_of(self._ini, name)):
             return
-        writers = [
-            other for other, (claim, _) in self._claims.items() if claim.path.resolve() == source.resolve()
-        ]
+        writers = [at for at, (claim, _) in self._claims.items() if claim.path.resolve() == source.resolve()]
         if not writers:
             known_runs.check_input(self._pipeline, self._ini, name)
         elif writers[0] >= place and not self._claims[writers[0]][1]:
@@ -74,17 +72,13 @@ class Run:
         ini, kind = self._ini, self._kinds[place]
         if ini.get("output", "format", fallback="text") not in ("text", "txt"):
             raise InputError("[output] format must be text, the only one that can be resumed and unblinded")
-        claim = ChainClaim(
-            chain_base(filename, self._samplers, place), kind, ini, self._record(place), is_guided=is_guided
-        )
-        resume, will_resume = (
-            ini.getboolean("runtime", "resume", fallback=default) for default in (True, False)
-        )
+        base = chain_base(filename, self._samplers, place)
+        claim = ChainClaim(base, kind, ini, self._record(place), is_guided=is_guided)
+        resume = ini.getboolean("runtime", "resume", fallback=True)
         resume |= kind.internal_resume and ini.getboolean(kind.name, "resume", fallback=False)
-        self._claims[place] = (
-            claim,
-            processes.on_first_rank(lambda: claim.check(resume=resume, will_resume=will_resume)),
-        )
+        will_resume = ini.getboolean("runtime", "resume", fallback=False)
+        resumed = processes.on_first_rank(lambda: claim.check(resume=resume, will_resume=will_resume))
+        self._claims[place] = claim, resumed
 
     def _record(self, place: int) -> dict[str, str]:
         weighting = known_runs.weighting_for(self._ini, self._samplers[place])
