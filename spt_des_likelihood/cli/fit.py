@@ -1,6 +1,7 @@
 """`spt-des fit`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,10 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
     truth = posterior.values_of(posterior.read_prior(ini, options))
     power = settings.get("cosmology", "power", fallback="emulator").lower()
     with blaming(ini):
-        mock, oversampling = draw_mock(0, values=truth, survey=survey, power=power), 1.0
-        if (found := len(mock.true_mass)) < _FORECAST_CLUSTERS:
-            oversampling = _FORECAST_CLUSTERS / found
-            mock = draw_mock(0, values=truth, survey=survey, power=power, area_scale=oversampling)
+        draw = partial(draw_mock, 0, values=truth, survey=survey, power=power)
+        first = posterior.PipelinePosterior.of_mock(draw(), ini, options)
+        first(first.start)  # other people's modules may change the model
+        state = first.pipeline.analysis.last_state()
+        oversampling = max(_FORECAST_CLUSTERS / len(draw(state=state).true_mass), 1.0)
+        mock = draw(state=state, area_scale=oversampling)
     return posterior.PipelinePosterior.of_mock(mock, ini, options), oversampling

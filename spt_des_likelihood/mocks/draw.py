@@ -74,12 +74,14 @@ def draw_mock(
     source_radius: float | None = None,
     profile: str | PathLike[str] | None = None,
     power: str = "emulator",
+    state: State | None = None,
 ) -> Mock:
     """A dataset drawn from the model at `values`, by default the built-in truth and `survey`.
 
     `area_scale` multiplies the area, and `shape_noise_scale` the noise in the shear, which leaves the
     clusters as they were. With a `source_radius` in Mpc/h, the DES shear is that of single sources out to
     there. They follow the table in the file `profile`, if one is named. `power` is "emulator" or "camb".
+    A `state` is what a pipeline made of those values, and then takes their place.
     """
     if profile and source_radius is None:
         raise InputError("a model profile is for source-level mocks; ask for sources too")
@@ -92,7 +94,10 @@ def draw_mock(
     drawn = [each for each in observables.follow_up.values() if each.is_drawn]
     needed = observables.needed(each.name for each in drawn)
     truth = checked(read_values(DEFAULT_TRUTH) if values is None else values, observables.sections, needed)
-    universe = observables.halos.universe(truth, CosmologySolver(power)(truth[COSMOLOGY]).theory)
+    if state:
+        truth, universe = {**truth, **state.parameters}, state.universe
+    else:
+        universe = observables.halos.universe(truth, CosmologySolver(power)(truth[COSMOLOGY]).theory)
     streams = _streams(record.seed)
     clusters, found = _draw_catalogue(observables, State(truth, universe), streams)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY, NAMES, cosmology_from
 from spt_des_likelihood.cosmology.power import design
@@ -87,6 +89,22 @@ class Analysis:
             write_cosmology(block, solution)
             if block.has_value(COSMOLOGY, "sigma_8") and not block.has_value(COSMOLOGY, "s_8"):
                 block[COSMOLOGY, "s_8"] = solution.s_8
+
+    def last_state(self) -> State:
+        """The model that our likelihoods were last given, whichever modules made it."""
+        for cause in self.rejections:
+            raise ImpossiblePoint(cause)
+        if not self.states:
+            raise InputError("the pipeline has none of our likelihoods, and so no model of the clusters")
+        first, last = self.states[self.likelihoods[0]], self.states[self.likelihoods[-1]]
+        tables = ((each.universe.ln_mass_function, *each.universe.background[:2]) for each in (first, last))
+        parameters = {**first.parameters, **last.parameters}
+        if parameters != {**parameters, **first.parameters} or not all(map(np.array_equal, *tables)):
+            raise InputError(
+                "a module changes the model between the abundance and the mass calibration, "
+                "so there is no one model to show; put it before both"
+            )
+        return State(parameters, last.universe, {**first.curves, **last.curves})
 
     def require(self, sections: Iterable[Section]) -> None:
         with blaming(self.values_file):

@@ -17,7 +17,7 @@ from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.chains.header import Header
 from spt_des_likelihood.dataset.digests import data_digest
 from spt_des_likelihood.discovery import kinds_in
-from spt_des_likelihood.errors import ImpossiblePoint, InputError, blaming
+from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.resources import ROOT
@@ -77,27 +77,15 @@ class Replay:
 
     def _run(self, row: int | None) -> float:
         pipeline, varied = self._pipeline, self._chain.varied_at(row)
-        pipeline.analysis.states.clear()
         pipeline.analysis.rejections.clear()
         vector = [varied.get(str(each).lower(), each.start) for each in pipeline.parameters]
         return float(pipeline.likelihood(vector, all_params=True)[0])
 
     def state(self, row: int | None) -> State:
         """In true values, at a row of the chain or else at its mean."""
-        if not self._pipeline.analysis.likelihoods:
-            raise InputError(f"{self._chain.path} has none of our likelihoods, and so no model of clusters")
         self._run(row)
-        for cause in self._pipeline.analysis.rejections:
-            raise ImpossiblePoint(cause)
-        *earlier, last = self._pipeline.analysis.states.values()
-        for each in earlier:
-            tables = ((one.universe.ln_mass_function, *one.universe.background[:2]) for one in (each, last))
-            if each.parameters != last.parameters or not all(map(np.array_equal, *tables)):
-                raise InputError(
-                    f"{self._chain.path}: a module changes the model between the abundance and the mass "
-                    "calibration, so there is no one model to show; put it before both"
-                )
-        return next((each for each in earlier if each.curves), last)
+        with blaming(self._chain.path):
+            return self._pipeline.analysis.last_state()
 
 
 def _stages_of(header: Header) -> dict[str, Any]:
