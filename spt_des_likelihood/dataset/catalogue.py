@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -211,22 +212,20 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         raise InputError(f"{table.source}: there are {len(table)} clusters; give 1 to {MAX_CLUSTERS}")
     low, high = survey.manifest.redshift_range
     names, patch = table.unique_text("name"), table.references("field", survey.fields.name, "field")
+    optional = partial(table.numbers, optional=True)
     clusters = Clusters(
         name=names,
         field=patch,
         redshift=table.numbers("redshift", within=(low - ROUNDING, high + ROUNDING)),
         xi=survey.selected_xi(table, patch),
-        richness=table.numbers("richness", above=0, within=(0, 5000), optional=True),
-        theta_core_arcmin=table.numbers(
-            "theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN), optional=True
-        ),
-        redshift_error=table.numbers("redshift_error", within=(0, MAX_REDSHIFT_ERROR), optional=True),
-        **{
-            name: table.numbers(name, unit="deg", within=span, optional=True)
-            for centre in ("", "optical_")
-            for name, span in ((f"{centre}ra_deg", (-360, 360)), (f"{centre}dec_deg", (-90, 90)))
-        },
-        masked_fraction=table.numbers("masked_fraction", within=(0, 1), optional=True),
+        richness=optional("richness", above=0, within=(0, 5000)),
+        theta_core_arcmin=optional("theta_core_arcmin", unit="arcmin", within=(0, MAX_THETA_CORE_ARCMIN)),
+        redshift_error=optional("redshift_error", within=(0, MAX_REDSHIFT_ERROR)),
+        ra_deg=optional("ra_deg", unit="deg", within=(-360, 360)),
+        dec_deg=optional("dec_deg", unit="deg", within=(-90, 90)),
+        optical_ra_deg=optional("optical_ra_deg", unit="deg", within=(-360, 360)),
+        optical_dec_deg=optional("optical_dec_deg", unit="deg", within=(-90, 90)),
+        masked_fraction=optional("masked_fraction", within=(0, 1)),
     )
 
     cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)

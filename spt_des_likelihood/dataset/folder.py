@@ -117,9 +117,8 @@ def write_dataset(
                         columns |= by_bin(kind, columns.pop(kind).T)
                     lensing[key] = table(f"des_{key}.csv", columns)
         counts = {"redshift": sources.redshift} | by_bin("bin", sources.counts)
-        lensing["source_redshifts"] = written_entry(
-            table("des_source_redshifts.csv", counts), [(sources.redshift, sources.counts)]
-        )
+        name = table("des_source_redshifts.csv", counts)
+        lensing["source_redshifts"] = written_entry(name, [(sources.redshift, sources.counts)])
         if "calibration" in lensing:
             lensing["calibration"] = "des_calibration.yaml"
             calibration = survey.des_lensing.calibration.model_dump(exclude_none=True)

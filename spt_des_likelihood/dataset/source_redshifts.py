@@ -75,9 +75,9 @@ def source_redshifts_from(table: Table, declared: RedshiftFile) -> SourceRedshif
     if not columns:
         raise InputError(f"{table.source}: there is no source bin; name their columns bin_1, bin_2, ...")
     values = np.array([source_counts(table, name)[order] for name in columns.values()])
-    if not values.any(axis=1).all():
-        empty = list(columns.values())[np.argmin(values.any(axis=1))]
-        raise InputError(f"{table.source}: '{empty}' is 0 in every row")
+    for name, row in zip(columns.values(), values, strict=True):
+        if not row.any():
+            raise InputError(f"{table.source}: '{name}' is 0 in every row")
     if not is_two_point:
         return SourceRedshifts(list(columns), *as_counts(table, declared, redshift, values))
     if declared.redshifts not in (None, "centres"):
@@ -119,18 +119,15 @@ def as_counts(
         if declared.redshifts not in (None, "centres"):
             raise InputError(f"{table.source}: an n(z) of one row has no width; give its centre")
         return redshift, values
-    questions = []
+    doubts = {}  # each with the key that would settle it
     if not declared.values and _depends_on_widths(redshift, values):
-        questions.append(("the redshifts are unevenly spaced", "values: counts (or density)"))
+        doubts["the redshifts are unevenly spaced"] = "values: counts (or density)"
     if not declared.redshifts and (_starts_at_an_edge(redshift, values) or _named_as_edges(table, declared)):
-        questions.append(
-            ("the redshifts may be the cells' edges", "redshifts: centres (or lower_edges, upper_edges)")
-        )
-    if questions:
-        doubts, keys = zip(*questions, strict=True)
+        doubts["the redshifts may be the cells' edges"] = "redshifts: centres (or lower_edges, upper_edges)"
+    if doubts:
         raise InputError(
             f"{table.source}: {' and '.join(doubts)}, so say what a row of the n(z) means. In place of the "
-            f"file's name write {{file: {declared.file}, {', '.join(keys)}}}"
+            f"file's name write {{file: {declared.file}, {', '.join(doubts.values())}}}"
         )
     steps = np.diff(redshift)
     if declared.redshifts == "lower_edges":

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -109,11 +109,8 @@ def write_sources(path: Path, sources: Sources, names: Strings, bins: list[int])
     """Write the table as FITS, with the clusters' `names` in UTF-8 and the `bins` by number."""
     import astropy.table  # slow to import
 
-    columns: dict[str, Any] = sources._asdict()
-    columns |= {
-        "cluster": np.strings.encode(names, "utf-8")[sources.cluster],
-        "bin": np.array(bins, np.int16)[sources.bin],
-    }
+    encoded, numbers = np.strings.encode(names, "utf-8"), np.array(bins, np.int16)
+    columns = sources._asdict() | {"cluster": encoded[sources.cluster], "bin": numbers[sources.bin]}
     astropy.table.Table(columns, copy=False).write(path)
 
 

@@ -25,8 +25,8 @@ from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Columns, Mask, select_rows
 
-_MODEL_KEYS = ("richness_noise", "mass_function", "growth_edges")
-_LENSING_KEYS = ("center", "photo_z", "inner_radius")
+_MODEL_KEYS = {"richness_noise", "mass_function", "growth_edges"}
+_LENSING_KEYS = {"center", "photo_z", "inner_radius"}
 
 
 class Variant(Schema):
@@ -58,26 +58,21 @@ class Variant(Schema):
         survey, before = self.of_survey(dataset.survey), dataset.survey.manifest.des_lensing
         dataset = replace(dataset, survey=survey)
         if before and self.center not in (None, before.center):
-            if dataset.des_other_profiles is None:
+            if (other := dataset.des_other_profiles) is None:
                 raise InputError(
                     f"center = {self.center} needs shear about those centres, and the dataset has it "
                     f"only about the {before.center} ones; name such a table as "
                     f"'des_lensing.other_profiles' in {FILE_NAME}"
                 )
-            dataset = replace(
-                dataset, des_profiles=dataset.des_other_profiles, des_other_profiles=dataset.des_profiles
-            )
+            dataset = replace(dataset, des_profiles=other, des_other_profiles=dataset.des_profiles)
         if before and dataset.des_profiles and self.inner_radius not in (None, before.inner_radius):
             kept = beyond_inner_radius(dataset, dataset.des_profiles)
             dataset = replace(dataset, des_profiles=dataset.des_profiles.select(kept))
         return self._cut(dataset) if self.redshift_min or self.redshift_max or self.xi_min else dataset
 
-    def _changes(self, keys: tuple[str, ...], declared: Schema | None) -> dict[str, Any]:
-        return {
-            key: value
-            for key in keys
-            if (value := getattr(self, key)) not in (None, getattr(declared, key, None))
-        }
+    def _changes(self, keys: set[str], declared: Schema | None) -> dict[str, Any]:
+        given = self.model_dump(include=keys, exclude_none=True)
+        return {key: value for key, value in given.items() if value != getattr(declared, key, None)}
 
     def _with_lensing(self, survey: Survey) -> Survey:
         declared, lensing = survey.manifest.des_lensing, survey.des_lensing

@@ -120,10 +120,9 @@ def _shear(path: Path) -> tuple[Table, Table]:
             annuli = [_annuli(name, group) for name, group in file["clusters"].items()]
             sources = {"redshift": file["config/SOM_Z_MID"][()]}
             sources |= {f"bin_{n}": file["config/SOM_BINs"][n - 1] for n in _SOURCE_BINS}
-        profiles = {name: np.concatenate([each[name] for each in annuli]) for name in annuli[0]}
+        return Table.joined(path, annuli), Table.of(path, sources)
     except (OSError, KeyError, IndexError) as error:
         raise InputError(f"{path}: not the collaboration's DES shear file: {error}") from None
-    return Table.of(path, profiles), Table.of(path, sources)
 
 
 def _annuli(name: str, group: Any) -> dict[str, Any]:

@@ -55,11 +55,7 @@ def hst_tables(path: Path, redshifts: dict[str, float]) -> tuple[dict[str, Table
         raise InputError(f"{path}: not the collaboration's HST shear file: {error}") from None
     if not parts["profiles"]:
         raise InputError(f"{path}: none of its clusters is in the sample")
-    tables = {
-        key: Table.of(path, {name: np.concatenate([each[name] for each in rows]) for name in rows[0]})
-        for key, rows in parts.items()
-        if rows
-    }
+    tables = {key: Table.joined(path, rows) for key, rows in parts.items() if rows}
     lenses = _lenses(path.with_name(_CALIBRATION))
     tables["lenses"] = lenses.select(np.isin(lenses.text("cluster"), tables["profiles"].text("cluster")))
     return tables, outside
@@ -72,14 +68,9 @@ def _lens(name: str, redshift: float, group: Any) -> list[tuple[str, dict[str, A
     if not used.any():
         raise ValueError(f"{name} has no radius from 0.5 to 1.5 Mpc; are the radii in degrees?")
     bins = group["magbinid"][()].astype(int)[used]
-    profile = {
-        "cluster": np.full(len(bins), name),
-        "sample": [f"{name}/{number}" for number in bins],
-        "theta_arcmin": 60 * degrees[used],
-        "g_t": g_t[used],
-        "g_t_error": error[used],
-    }
-    rows = [("profiles", profile)]
+    owners = {"cluster": np.full(len(bins), name), "sample": [f"{name}/{number}" for number in bins]}
+    shear = {"theta_arcmin": 60 * degrees[used], "g_t": g_t[used], "g_t_error": error[used]}
+    rows = [("profiles", owners | shear)]
     for number in np.unique(bins):
         data, sample = group[f"magbindata/{number}"], f"{name}/{number}"
         counts = _curve(sample, redshift=group["redshifts"][()], count=data["pzs"][()])

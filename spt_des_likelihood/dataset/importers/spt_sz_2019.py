@@ -55,11 +55,8 @@ def _catalogue(path: Path, xi_min: float, redshift_min: float) -> dict[str, Tabl
     redshift, y_x = table.numbers("redshift"), table.numbers("yx_fid")
     # Where fields overlap a cluster has a row in each. Its name and follow-up go with the higher xi.
     outshone = ((name == name[:, None]) & (xi > xi[:, None])).any(axis=1)
-    common = {
-        "name": np.where(outshone, np.char.add(np.char.add(name, " in "), field), name),
-        "field": field,
-        "xi": xi,
-    }
+    unique_name = np.where(outshone, np.char.add(np.char.add(name, " in "), field), name)
+    common = {"name": unique_name, "field": field, "xi": xi}
     clusters = common | {
         "redshift": redshift,
         "redshift_error": table.numbers("redshift_err"),
@@ -89,17 +86,12 @@ def _megacam(folder: Path, calibration: dict[str, Any]) -> dict[str, Table]:
     sources = [_columns(folder / name / f"{name}_Nz.txt", 2) for name in names]
     lens = np.repeat(names, [each.shape[1] for each in shear])
     degrees, g_t, error = np.concatenate(shear, axis=1)
+    measured = {"theta_arcmin": 60 * degrees, "g_t": g_t, "g_t_error": error}
     redshift, count = np.concatenate(sources, axis=1)
     sample = np.repeat(names, [each.shape[1] for each in sources])
     tables: dict[str, dict[str, Any]] = {
         "lenses": {"cluster": names} | {key: np.full(len(names), calibration[key]) for key in _CALIBRATION},
-        "profiles": {
-            "cluster": lens,
-            "sample": lens,
-            "theta_arcmin": 60 * degrees,
-            "g_t": g_t,
-            "g_t_error": error,
-        },
+        "profiles": {"cluster": lens, "sample": lens} | measured,
         "source_redshifts": {"sample": sample, "redshift": redshift, "count": count},
     }
     return {key: Table.of(folder, columns) for key, columns in tables.items()}

@@ -22,14 +22,8 @@ from spt_des_likelihood.numerics.arrays import Floats, Mask
 
 def adapted(table: Table, layout: TableLayout) -> Table:
     """Mark the missing values, rename and add columns, then cut the rows."""
-    for name in {*table.plain_names, *map(column_key, layout.in_file(layout.missing.keys() - {"*"}))}:
-        marks = [
-            mark
-            for key, values in layout.missing.items()
-            if key == "*" or name in map(column_key, layout.in_file([key]))
-            for mark in values
-        ]
-        if marks:
+    for key, marks in layout.missing.items():
+        for name in table.plain_names if key == "*" else map(column_key, layout.in_file([key])):
             table.blank(name, _is_among(table, name, marks))
     if not table.has(ROW_NUMBER) and layout.columns:
         table.put(ROW_NUMBER, table.row_numbers)
@@ -139,13 +133,10 @@ def _passes(table: Table, cut: Cut, text: str) -> Mask:
             ),
         )
         return COMPARISONS[cut.relation](values, float(cut.values[0]))
-    holds_numbers = np.asarray(table.column(name)).dtype.kind != "b" and not np.any(
-        np.isnan(_as_numbers(table, name)) & ~missing
-    )
+    is_boolean = np.asarray(table.column(name)).dtype.kind == "b"
+    holds_numbers = not (is_boolean or np.any(np.isnan(_as_numbers(table, name)) & ~missing) or missing.all())
     for value in cut.values:
-        if re.search(r"\s(and|or)\s|[&|]", value) or (
-            holds_numbers and not missing.all() and number_in(value) is None
-        ):
+        if re.search(r"\s(and|or)\s|[&|]", value) or (holds_numbers and number_in(value) is None):
             raise InputError(
                 f"{table.source}: in the cut '{text}', '{value}' cannot be a value of '{name}'; "
                 "give each condition a cut of its own, with a column and a plain value"

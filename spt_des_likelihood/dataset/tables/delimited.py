@@ -48,18 +48,18 @@ def read_delimited(
 
 def _without_header(lines: Sequence[str], headings: list[str]) -> tuple[int, str, list[str]]:
     first = next((line for line in lines if line.strip() and not _COMMENT.match(line)), "")
-    separator = min(_SEPARATORS, key=lambda each: abs(len(next(_split([first], each), [])) - len(headings)))
+    separator = min(_SEPARATORS, key=lambda each: abs(len(_split(first, each)) - len(headings)))
     return -1, separator, list(headings)
 
 
-def _split(lines: Sequence[str], separator: str) -> Any:
+def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        line = line.replace("\t", " ").strip()
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def _is_row(line: str, separator: str, headings: list[str]) -> bool:
-    wide_enough = len(next(_split([line], separator), [])) >= len(list(filter(None, headings)))
+    wide_enough = len(_split(line, separator)) >= len(list(filter(None, headings)))
     return wide_enough and not line.startswith("#") and any(map(str.isdigit, line))
 
 
@@ -71,7 +71,7 @@ def _find_header(path: Path, lines: Sequence[str], keys: Sequence[str]) -> tuple
     header = None
     for place, line in enumerate(lines[:_MAX_TITLE_LINES]):
         for separator in _SEPARATORS:
-            cells: list[str] = next(_split([line.lstrip("# ")], separator), [])
+            cells = _split(line.lstrip("# "), separator)
             if len(cells) > 1 and not set(map(column_key, keys)).isdisjoint(map(column_key, cells)):
                 header = place, separator, cells
                 break
@@ -109,7 +109,7 @@ def _rows(
         if _COMMENT.match(line):
             continue
         # Each line is split alone, so that a stray quote cannot swallow the rows after it.
-        cells: list[str] = next(_split([line], separator), [])
+        cells = _split(line, separator)
         if not "".join(cells).strip():
             continue
         if len(cells) < width or "".join(cells[width:]).strip():
@@ -122,10 +122,8 @@ def _rows(
 
 def _with_decimal_points(columns: list[Any]) -> list[Any]:
     """Turn decimal commas into points, if some cell shows that they do not mark thousands."""
-    with_comma = [column[np.strings.find(column, ",") >= 0].tolist() for column in columns]
-    if not any(
-        _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in chain(*with_comma)
-    ):
+    with_comma = chain(*(column[np.strings.find(column, ",") >= 0].tolist() for column in columns))
+    if not any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in with_comma):
         return columns
 
     def convert(column: Any) -> Any:

@@ -75,8 +75,10 @@ def _checked_cut(text: str) -> str:
 
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], BeforeValidator(_as_list), Field(min_length=1)]
+ZeroOrMore = Annotated[list[Item], BeforeValidator(_as_list), Field(default_factory=list)]
 ByColumn = Annotated[dict[str, Item], AfterValidator(_by_column), Field(default_factory=dict)]
 Cell = int | float | str
+_FOR_EVERY_COLUMN = BeforeValidator(lambda value: value if isinstance(value, dict) else {"*": value})
 
 
 class TableLayout(Schema):
@@ -87,14 +89,10 @@ class TableLayout(Schema):
     columns: ByColumn[OneOrMore[str]]  #: the file's names, by ours; several are joined as text
     constants: ByColumn[Cell]
     units: ByColumn[str]
-    ignore: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    ignore: ZeroOrMore[str]
     #: Under the key "*", those of every column.
-    missing: Annotated[
-        ByColumn[OneOrMore[Cell]], BeforeValidator(lambda v: v if isinstance(v, dict) else {"*": v})
-    ]
-    cuts: Annotated[list[Annotated[str, AfterValidator(_checked_cut)]], BeforeValidator(_as_list)] = Field(
-        default_factory=list
-    )
+    missing: Annotated[ByColumn[OneOrMore[Cell]], _FOR_EVERY_COLUMN]
+    cuts: ZeroOrMore[Annotated[str, AfterValidator(_checked_cut)]]
 
     @model_validator(mode="after")
     def _each_column_once(self) -> Self:

@@ -59,10 +59,8 @@ def chosen_table(
         return tuple(map(table.identity, own)) if table.identity else id(table)
 
     fitting = list({identity(each): each for each in fitting}.values())
-    if layout.extension is None:
-        places = layout.preferred([(each.name, each.headings) for each in fitting])
-    else:
-        places = list(range(len(fitting)))
+    listed = [(each.name, each.headings) for each in fitting]
+    places = layout.preferred(listed) if layout.extension is None else range(len(fitting))
     if len(places) != 1:
         example = fitting[0].name if fitting[0].number is None else fitting[0].number
         raise InputError(

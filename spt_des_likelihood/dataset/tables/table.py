@@ -55,6 +55,11 @@ class Table:
     def of(cls, source: object, columns: Mapping[str, Any]) -> "Table":
         return cls(source, list(columns), list(columns.values()))
 
+    @classmethod
+    def joined(cls, source: object, parts: Sequence[Mapping[str, Any]]) -> "Table":
+        """The rows of all `parts`, which have the same columns."""
+        return cls.of(source, {name: np.concatenate([each[name] for each in parts]) for name in parts[0]})
+
     def __len__(self) -> int:
         return len(self._columns[0])
 
@@ -103,10 +108,8 @@ class Table:
         self.units[name] = unit
 
     def drop(self, names: Collection[str]) -> None:
-        self._columns = [
-            each for name, each in zip(self.names, self._columns, strict=True) if name not in names
-        ]
-        self.names = [name for name in self.names if name not in names]
+        kept = [place for place, name in enumerate(self.names) if name not in names]
+        self.names, self._columns = [self.names[n] for n in kept], [self._columns[n] for n in kept]
 
     def blank(self, name: str, rows: Mask) -> None:
         """Empty these cells of a column."""

@@ -41,10 +41,9 @@ def conversion_factor(given: str, wanted: str) -> float:
             return float(Unit(text).to(wanted))  # astropy takes h for hours, which cancel just as well
     except (ValueError, UnitsError):
         expected = f"convertible to {wanted}" if wanted else "without a unit"
-        remedy = "; no value of h is assumed, so convert the values and state that unit" * (
-            "h" in wanted.split()
-        )
-        raise InputError(f"it is in {given}; it must be {expected}{remedy}") from None
+        if "h" in wanted.split():
+            expected += "; no value of h is assumed, so convert the values and state that unit"
+        raise InputError(f"it is in {given}; it must be {expected}") from None
 
 
 def astropy_units(header: Sequence[bytes]) -> dict[str, str]:
