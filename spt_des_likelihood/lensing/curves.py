@@ -3,13 +3,13 @@
 It is a polynomial in `_compressed` mass, from no mass at all up to a ceiling that the data rule out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import Rows, record
@@ -53,6 +53,7 @@ class CurveGrid(NamedTuple):
 
     @classmethod
     def of(cls, size: int) -> "CurveGrid":
+        """`size` Chebyshev nodes in the compressed mass, fitted by at most `MAX_TERMS` terms."""
         grid, fitted = ChebyshevGrid(0.0, 1.0, size), ChebyshevGrid(0.0, 1.0, min(size, MAX_TERMS))
         series = np.linalg.inv(chebyshev.chebvander(grid.unit_nodes, size - 1))[: fitted.size]
         resampled = chebyshev.chebvander(fitted.unit_nodes, fitted.size - 1) @ series
@@ -82,19 +83,19 @@ def _change(weights: Floats, values: Real) -> Real:
 
 
 def find_ceilings(
-    predict: Callable[[Floats], tuple[Floats, Mask]], lens: Integers, shear: Floats, error: Floats
+    predict: Callable[[Floats], Sequence[Floats]], limit: float, lens: Integers, shear: Floats, error: Floats
 ) -> tuple[Floats, Floats]:
     """For each lens, a mass that is ruled out with room to spare, and the signal-to-noise ratio.
 
-    `predict` takes each lens's ln(M_WL / PIVOT_MASS), and gives each annulus's shear and whether the
-    halo is too strong a lens there. The ratio is the measured one or, if higher, that of the pivot mass.
+    `predict` takes each lens's ln(M_WL / PIVOT_MASS), and gives each annulus's shear and convergence, which
+    must stay below `limit`. The ratio is the measured one or, if higher, that of the pivot mass.
     """
 
     def strength(ln_mass: Floats) -> tuple[Floats, Floats, Floats]:
-        predicted, too_strong = predict(ln_mass)
+        predicted, convergence = predict(ln_mass)
         expected = np.sqrt(np.bincount(lens, (predicted / error) ** 2))
         measured = np.bincount(lens, predicted * shear / error**2) / np.maximum(expected, 1e-30)
-        return expected, measured, np.bincount(lens, too_strong)
+        return expected, measured, np.bincount(lens, convergence > limit)
 
     at_pivot, measured, _ = strength(np.zeros(lens.max() + 1))
     ruled_out = 1.5 * np.maximum(measured, 0) + 10

@@ -61,17 +61,17 @@ def shapes(radius: Radius, inverse_scale_radius: Radius) -> Densities:
 
 
 @formula
-def _enclosed(x: Real) -> Real:
-    """The mass within x scale radii, over 4 pi rho_s r_s^3."""
+def enclosed(x: Real) -> Real:
+    """ln(1 + x) - x / (1 + x): the mass within x scale radii, over 4 pi rho_s r_s^3."""
     return np.log(1 + x) - x / (1 + x)
 
 
 def ln_mass_ratio(concentration: Real, overdensity: Real) -> Real:
     """ln(M / M200c) for the mass within `overdensity` times the critical density, given c200c."""
     x = np.geomspace(500, 0.01, 5000)
-    density = overdensity / 200 * _enclosed(concentration) / concentration**3
-    ln_enclosed = np.interp(np.log(density), np.log(_enclosed(x) / x**3), np.log(_enclosed(x)))
-    return ln_enclosed - np.log(_enclosed(concentration))
+    density = overdensity / 200 * enclosed(concentration) / concentration**3
+    ln_enclosed = np.interp(np.log(density), np.log(enclosed(x) / x**3), np.log(enclosed(x)))
+    return ln_enclosed - np.log(enclosed(concentration))
 
 
 @formula
@@ -85,5 +85,5 @@ def nfw_scales(ln_mass: Real, ln_expansion_rate: Real, concentration: Real) -> t
     """1 / r_s = c / R200c, and 2 rho_s r_s = M200c / (2 pi r_s^2 [ln(1 + c) - c / (1 + c)])."""
     ln_inverse = np.log(concentration) - ln_halo_radius(ln_mass, ln_expansion_rate, 200.0)
     inverse = np.exp(ln_inverse)
-    amplitude = PIVOT_MASS / (2 * math.pi * _enclosed(concentration)) * np.exp(ln_mass) * inverse * inverse
+    amplitude = PIVOT_MASS / (2 * math.pi * enclosed(concentration)) * np.exp(ln_mass) * inverse * inverse
     return Radius(inverse, ln_inverse), amplitude

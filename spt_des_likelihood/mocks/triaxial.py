@@ -14,7 +14,7 @@ from spt_des_likelihood.cosmology.background import FIDUCIAL, background
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.dataset.documents import Schema, validated
 from spt_des_likelihood.dataset.profiles import OUTER_RADIUS_TODAY
-from spt_des_likelihood.lensing.nfw import Radius, nfw_scales, shapes
+from spt_des_likelihood.lensing.nfw import Radius, enclosed, nfw_scales, shapes
 from spt_des_likelihood.lensing.wide.wide_shear import CONCENTRATION
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.outputs import new_file
@@ -73,9 +73,6 @@ def draw_mass_map(
     rotation = Rotation.from_quat(generator.standard_normal(4)).as_matrix()
     form = rotation * principal @ rotation.T
     projected = form[:2, :2] - np.outer(form[2, :2], form[2, :2]) / form[2, 2]
-
-    def enclosed(x: Floats | float) -> Floats:
-        return np.log1p(x) - x / (1 + x)
 
     stretch = np.sqrt(_DIRECTIONS @ principal)
     within_sphere = _SHARES @ (enclosed(concentration * stretch) / stretch**3) / enclosed(concentration)

@@ -4,6 +4,7 @@ Here the lanes hold the masses at which one lens's curve is sampled.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from spt_des_likelihood.lensing.pointed.pointed_shear import (
     SourcePlane,
     reduced_shear,
 )
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.gauss_rules import Rule, legendre_rules
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI, ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
@@ -62,29 +63,20 @@ class PointedCurves:
             survey.programmes[programme], data, dataset.clusters.redshift, survey.manifest.overdensity.value
         )
         lens, shear, error = model.lens_of_point, data.profiles.g_t, data.profiles.g_t_error
-
-        def predict(ln_mass: Floats) -> tuple[Floats, Mask]:
-            predicted, mean_convergence = model.predict(background(FIDUCIAL), ln_mass)
-            return predicted, mean_convergence > _MAX_MEAN_CONVERGENCE
-
-        ceiling, self.signal_to_noise = find_ceilings(predict, lens, shear, error)
+        predict = partial(model.predict, background(FIDUCIAL))
+        ceiling, self.signal_to_noise = find_ceilings(predict, _MAX_MEAN_CONVERGENCE, lens, shear, error)
         # The structure noise acts on the curve's bend at low mass, so sampling that noise takes more nodes.
         is_demanding = self.signal_to_noise.max() > 12 or data.lenses.structure_noise_error.any()
         grid = CurveGrid.of(WIDTH * math.ceil(accuracy * (2 if is_demanding else 1)))
         ln_mass = ceiling - grid.below_ceiling[:, None]
         order = np.argsort(lens, kind="stable")
         points = model.pair_of_point, model.angle, np.log(model.angle), shear, 1 / error
+        first_point, by_point = np.append(0, np.cumsum(np.bincount(lens))), [each[order] for each in points]
+        ln_normalisation = -np.bincount(lens, np.log(error) + LN_SQRT_2PI)
+        rounds = 2 + 2 * np.ceil(np.log2(np.maximum(self.signal_to_noise / 8, 1))).astype(np.int64)
+        by_node = [table.T.copy() for table in (np.exp(ln_mass), *model.halos(ln_mass))]
         self._data = _PointedTables._make(
-            (
-                np.append(0, np.cumsum(np.bincount(lens))),
-                *(column[order] for column in points),
-                model.knots,
-                model.steps,
-                ceiling,
-                -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
-                2 + 2 * np.ceil(np.log2(np.maximum(self.signal_to_noise / 8, 1))).astype(np.int64),
-                *(table.T.copy() for table in (np.exp(ln_mass), *model.halos(ln_mass))),
-            )
+            [first_point, *by_point, model.knots, model.steps, ceiling, ln_normalisation, rounds, *by_node]
         )
         nodes = math.ceil(accuracy * _NOISE_NODES)
         self._grid, self._rule = grid, legendre_rules(nodes).of_order(nodes)
@@ -104,15 +96,12 @@ def _chi_squared(
     distance, every = geometry.angular_distance[lens], geometry.sources
     ln_distance, total = math.log(distance), 0.0
     for point in range(data.first_point[lens], data.first_point[lens + 1]):
-        pair, radius = (
-            data.pair[point],
-            Radius(data.angle[point] * distance, data.ln_angle[point] + ln_distance),
-        )
+        pair = data.pair[point]
+        radius = Radius(data.angle[point] * distance, data.ln_angle[point] + ln_distance)
         surface, excess = shapes(radius, inverse_scale)
         sources = SourcePlane(every.efficiency[pair], every.spread[pair], every.to_table[pair])
-        predicted = reduced_shear(
-            amplitude * surface, amplitude * excess, sources, data.knots[pair], data.steps[pair]
-        )
+        knots, steps = data.knots[pair], data.steps[pair]
+        predicted = reduced_shear(amplitude * surface, amplitude * excess, sources, knots, steps)
         residual = (data.shear[point] - predicted) * data.inverse_error[point]
         total += residual * residual
     return total
@@ -125,21 +114,17 @@ def _with_structure_noise(mass: Real, noise: float, curve: Curve, rounds: int, r
     centre, width = mass, in_every_lane(noise)
     for _ in range(rounds):
         probe = np.maximum(centre, 1.5 * width)
-        below, middle, above = (
-            curve.ln_likelihood(np.log(probe - width)),
-            curve.ln_likelihood(np.log(probe)),
-            curve.ln_likelihood(np.log(probe + width)),
-        )
+        below = curve.ln_likelihood(np.log(probe - width))
+        middle = curve.ln_likelihood(np.log(probe))
+        above = curve.ln_likelihood(np.log(probe + width))
         precision = np.maximum(2 * middle - below - above, 0.0) / (width * width)
         variance = 1 / (1 / noise**2 + precision)
         centre = variance * (mass / noise**2 + 0.5 * (above - below) / width + precision * probe)
         width = np.sqrt(variance)
 
     # The variable is the root of the mass, which smooths the curve's cusp at no mass.
-    low, high = (
-        np.sqrt(np.maximum(centre - _REACH * width, 0.0)),
-        np.sqrt(np.maximum(centre, 0.0) + _REACH * width),
-    )
+    low = np.sqrt(np.maximum(centre - _REACH * width, 0.0))
+    high = np.sqrt(np.maximum(centre, 0.0) + _REACH * width)
     per_noise, total = 1 / noise, 0.0
     peak = middle + ln_normal_pdf((probe - mass) * per_noise)
     for index in range(len(rule.nodes)):
@@ -154,24 +139,16 @@ def _write_curves(
     data: _PointedTables, geometry: PointedGeometry, noise: Floats, grid: CurveGrid, rule: Rule, table: Floats
 ) -> None:
     curves, at_nodes = named(Curve, table), np.empty(len(grid.below_ceiling))
-    ln_likelihood, mass, polynomial = (
-        as_lanes(at_nodes),
-        as_lanes(data.mass),
-        np.empty(len(curves.polynomial)),
-    )
-    ln_m200c, concentration = as_lanes(data.ln_m200c), as_lanes(data.concentration)
+    ln_likelihood, polynomial = as_lanes(at_nodes), np.empty(len(curves.polynomial))
     for lens in range(len(noise)):
+        ln_m200c, concentration = as_lanes(data.ln_m200c[lens]), as_lanes(data.concentration[lens])
         for nodes in range(len(ln_likelihood)):
-            chi_squared = _chi_squared(
-                data, geometry, lens, ln_m200c[lens, nodes], concentration[lens, nodes]
-            )
+            chi_squared = _chi_squared(data, geometry, lens, ln_m200c[nodes], concentration[nodes])
             ln_likelihood[nodes] = data.ln_normalisation[lens] - 0.5 * chi_squared
         curve = Curve(data.ceiling[lens], fit_curve(grid, at_nodes, polynomial), polynomial)
-        width = max(noise[lens] / PIVOT_MASS, _LEAST_NOISE)
+        mass, width = as_lanes(data.mass[lens]), max(noise[lens] / PIVOT_MASS, _LEAST_NOISE)
         for nodes in range(len(ln_likelihood)):
-            ln_likelihood[nodes] = _with_structure_noise(
-                mass[lens, nodes], width, curve, data.rounds[lens], rule
-            )
+            ln_likelihood[nodes] = _with_structure_noise(mass[nodes], width, curve, data.rounds[lens], rule)
         curves.ceiling[lens], curves.end_slope[lens] = curve.ceiling, fit_curve(grid, at_nodes, polynomial)
         for term in range(len(polynomial)):
             curves.polynomial[term, lens] = polynomial[term]

@@ -72,10 +72,9 @@ class PointedShearModel:
         self._ratios = DistanceRatios(samples, self.redshift[self._lens_of_pair])
         self._to_lenses = DISTANCE_GRID.interpolation(np.log1p(self.redshift))
 
+        most_knots = max(sample.magnification.shape[1] for sample in samples)
         #: The arguments of `magnification_factor`, shape (pairs, knots).
-        self.knots, self.steps = np.zeros(
-            (2, len(samples), 1 + max(s.magnification.shape[1] for s in samples))
-        )
+        self.knots, self.steps = np.zeros((2, len(samples), 1 + most_knots))
         self.steps[:, 0] = 1
         for pair, (at, factor) in enumerate(sample.magnification for sample in samples):
             if len(at):
@@ -88,6 +87,7 @@ class PointedShearModel:
         return nfw_parameters(self._concentration, self._overdensity, ln_mass, self.redshift)
 
     def geometry(self, background: Background) -> PointedGeometry:
+        """Each lens's D_A and ln E(z), and each pair's <1 / Sigma_crit> = (4 pi G / c^2) D_A <beta>."""
         distance = self._to_lenses.dot(background.transverse_distance)
         beta, beta_squared = self._ratios(background, distance[self._lens_of_pair])
         angular_distance = distance / (1 + self.redshift)
@@ -98,10 +98,8 @@ class PointedShearModel:
     def predict(self, background: Background, ln_mass: Floats) -> tuple[Floats, Floats]:
         """g_t at each point and the mean convergence inside it, given each lens's ln(M_WL / PIVOT_MASS)."""
         geometry, lens, pair = self.geometry(background), self.lens_of_point, self.pair_of_point
-        ln_m200c, concentration = self.halos(ln_mass)
-        inverse_scale, amplitude = nfw_scales(
-            ln_m200c[lens], geometry.ln_expansion_rate[lens], concentration[lens]
-        )
+        ln_m200c, concentration = (each[lens] for each in self.halos(ln_mass))
+        inverse_scale, amplitude = nfw_scales(ln_m200c, geometry.ln_expansion_rate[lens], concentration)
         radius = self.angle * geometry.angular_distance[lens]
         surface, excess = amplitude * np.array(shapes(Radius(radius, np.log(radius)), inverse_scale))
         sources = select_rows(geometry.sources, pair)

@@ -89,10 +89,8 @@ class ProfileShear:
     ) -> None:
         """The annuli are these `rows` of the `model`, with this `response` of shape (bins, rows)."""
         padded = in_batches(np.arange(len(rows)))
-        angle = model.angle[rows[padded.ravel()]]
-        self._annuli = _PaddedAnnuli(
-            model.lens_of_annulus[rows[padded]], angle, np.log(angle), response.take(padded.ravel(), axis=1)
-        )
+        angle, response = model.angle[rows[padded.ravel()]], response.take(padded.ravel(), axis=1)
+        self._annuli = _PaddedAnnuli(model.lens_of_annulus[rows[padded]], angle, np.log(angle), response)
         self._table, self._core = table, Radius(model.core_radius, np.log(model.core_radius))
         if table:
             self._place = np.interp(model.redshift, table.redshift, np.arange(len(table.redshift)))
@@ -118,9 +116,8 @@ def _nfw_shear(
     for batch in range(len(annuli.lens)):
         lens = annuli.lens[batch]
         core = Radius(gather(cores.value, lens), gather(cores.ln, lens))
-        radius = Radius(
-            angle[batch] * gather(distance.value, lens), ln_angle[batch] + gather(distance.ln, lens)
-        )
+        lens_distance = Radius(gather(distance.value, lens), gather(distance.ln, lens))
+        radius = Radius(angle[batch] * lens_distance.value, ln_angle[batch] + lens_distance.ln)
         ln_rate = gather(geometry.ln_expansion_rate, lens)
         for node in range(len(ln_mass)):
             halo = miscentered_halo(gather(ln_mass[node], lens), ln_rate, core)

@@ -33,9 +33,8 @@ def draw_profiles(
     per_arcmin = fiducial_radius(1.0, clusters.redshift)[cluster]
     inner, outer = edges[cluster, ring] / per_arcmin, edges[cluster, ring + 1] / per_arcmin
     rescale = rescale[cluster]
-    sources = generator.poisson(
-        galaxies.per_arcmin2 * math.pi * (outer**2 - inner**2)[:, None] * (rescale > 0)
-    )
+    expected = galaxies.per_arcmin2 * math.pi * (outer**2 - inner**2)
+    sources = generator.poisson(expected[:, None] * (rescale > 0))
     profiles = ShearProfiles(
         cluster=cluster,
         theta_arcmin=2 / 3 * (outer**3 - inner**3) / (outer**2 - inner**2),

@@ -57,15 +57,11 @@ def draw_sources(
         )
 
     is_own_bin, unused = np.identity(usable.shape[1])[source_bin.repeat(_RADII)], np.zeros(angles.size)
-    model = WideShearModel(
-        lensing,
-        clusters,
-        ShearProfiles(cluster.repeat(_RADII), angles.ravel(), unused, unused, is_own_bin, is_own_bin),
-    )
+    annuli = ShearProfiles(cluster.repeat(_RADII), angles.ravel(), unused, unused, is_own_bin, is_own_bin)
+    model = WideShearModel(lensing, clusters, annuli)
     predict = ProfileShear(table, model, np.arange(angles.size), model.response)
-    shear = predict(model.geometry(truth), ln_lensing_mass[None, model.lenses])[0, : angles.size].reshape(
-        angles.shape
-    )
+    padded = predict(model.geometry(truth), ln_lensing_mass[None, model.lenses])
+    shear = padded[0, : angles.size].reshape(angles.shape)
 
     # Single precision halves the memory and the file.
     theta, e_t, weight, response = np.empty((4, counts.sum()), dtype=np.float32)
@@ -73,10 +69,8 @@ def draw_sources(
     for grid, profile, count, end in zip(angles, shear, counts, np.cumsum(counts), strict=True):
         rows = slice(end - count, end)
         theta[rows] = np.sqrt(generator.uniform(grid[0] ** 2, grid[-1] ** 2, count))
-        weight[rows], response[rows] = (
-            generator.uniform(*_WEIGHTS, count),
-            generator.uniform(*_RESPONSES, count),
-        )
+        weight[rows] = generator.uniform(*_WEIGHTS, count)
+        response[rows] = generator.uniform(*_RESPONSES, count)
         signal = np.interp(np.log(theta[rows]), np.log(grid), profile)
         e_t[rows] = response[rows] * signal + generator.normal(0, noise, count)
     owner, own_bin = np.array([cluster, source_bin], dtype=np.int32).repeat(counts, axis=1)

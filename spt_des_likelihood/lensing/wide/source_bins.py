@@ -20,6 +20,7 @@ class AnnulusEdges(NamedTuple):
     width: float = ANNULUS_WIDTH
 
     def outer_radius(self, lens_redshift: Floats) -> Floats:
+        """3.2 / (1 + z) in Mpc/h, for each lens."""
         return OUTER_RADIUS_TODAY / (1 + lens_redshift)
 
     def edges(self, lens_redshift: Floats) -> Floats:

@@ -4,6 +4,7 @@ ln P(g_t | M_WL) = sum over annuli of ln Normal(g_t | the model's g_t, g_t_error
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,23 +15,17 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.lensing.curves import MAX_TERMS, Curve, CurveGrid, find_ceilings, fit_curve
 from spt_des_likelihood.lensing.nfw import Radius
 from spt_des_likelihood.lensing.wide.wide_shear import (
+    Halo,
     LensGeometry,
     WideShearModel,
     mean_reduced_shear,
     miscentered_halo,
     surface_densities,
 )
-from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Mask, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
-from spt_des_likelihood.numerics.simd.lanes import (
-    as_lanes,
-    empty_lanes,
-    gather,
-    in_batches,
-    in_every_lane,
-    scatter,
-)
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, in_batches, scatter
 from spt_des_likelihood.numerics.simd.records import Rows, named, record
 from spt_des_likelihood.numerics.threads import over_batches
 
@@ -44,6 +39,7 @@ class _BatchedAnnuli(NamedTuple):
     lenses: Integers  #: (batches, WIDTH)
     first_annulus: Integers  #: (batches + 1,)
     rows: Floats  #: (annuli, rows of `_Annulus`, WIDTH)
+    total_response: Floats  #: (source bins, lenses); 0 for a bin that the lens does not use
     core_radius: Floats
     ceiling: Floats
     ln_normalisation: Floats
@@ -71,20 +67,14 @@ class WideCurves:
         self._model = model = WideShearModel(lensing, dataset.clusters, profiles)
         self.lenses = model.lenses
         lens, error = model.lens_of_annulus, profiles.g_t_error
-
-        def predict(ln_mass: Floats) -> tuple[Floats, Mask]:
-            predicted, convergence = model.predict(background(FIDUCIAL), ln_mass)
-            return predicted, convergence > _MAX_CONVERGENCE
-
-        ceiling, self.signal_to_noise = find_ceilings(predict, lens, profiles.g_t, error)
+        predict = partial(model.predict, background(FIDUCIAL))
+        ceiling, self.signal_to_noise = find_ceilings(predict, _MAX_CONVERGENCE, lens, profiles.g_t, error)
 
         rows = np.vstack(_Annulus(model.angle, np.log(model.angle), profiles.g_t, 1 / error, model.response))
-        self._annuli = _BatchedAnnuli(
-            *_in_batches(model, rows),
-            model.core_radius,
-            ceiling,
-            -np.bincount(lens, np.log(error) + LN_SQRT_2PI),
-        )
+        total_response = np.array([np.bincount(lens, each) for each in model.response])
+        ln_normalisation = -np.bincount(lens, np.log(error) + LN_SQRT_2PI)
+        by_lens = total_response, model.core_radius, ceiling, ln_normalisation
+        self._annuli = _BatchedAnnuli(*_in_batches(model, rows), *by_lens)
         size = 14 + 2 * math.ceil(math.log2(max(self.signal_to_noise.max() / 20, 1)))
         self._grid = CurveGrid.of(min(math.ceil(size * accuracy), MAX_TERMS))
 
@@ -110,15 +100,7 @@ def _in_batches(model: WideShearModel, rows: Floats) -> tuple[Integers, Integers
 
 
 @formula
-def _chi_squared(
-    ln_mass: Real,
-    ln_expansion_rate: Real,
-    distance: Radius,
-    core: Radius,
-    efficiency: LaneArray,
-    annuli: LaneArray,
-) -> Real:
-    halo = miscentered_halo(ln_mass, ln_expansion_rate, core)
+def _chi_squared(halo: Halo, distance: Radius, efficiency: LaneArray, annuli: LaneArray) -> Real:
     total = 0.0
     for index in range(len(annuli)):
         annulus = named(_Annulus, annuli[index])
@@ -127,19 +109,6 @@ def _chi_squared(
         residual = (annulus.shear - predicted) * annulus.inverse_error
         total += residual * residual
     return total
-
-
-@formula
-def _gather_efficiency(efficiencies: Floats, lenses: Integers, annuli: LaneArray, own: LaneArray) -> Real:
-    """Fill `own` with that of each source bin, or 0 for one not used, and return the highest."""
-    best = 0.0
-    for source_bin in range(len(own)):
-        response = in_every_lane(0.0)
-        for index in range(len(annuli)):
-            response += named(_Annulus, annuli[index]).response[source_bin]
-        own[source_bin] = np.where(response > 0, gather(efficiencies[source_bin], lenses), 0.0)
-        best = np.maximum(own[source_bin], best)
-    return best
 
 
 @kernel
@@ -156,7 +125,11 @@ def _write_curves(
         distance, core_radius = gather(geometry.angular_distance, lenses), gather(data.core_radius, lenses)
         distance, core = Radius(distance, np.log(distance)), Radius(core_radius, np.log(core_radius))
         ln_expansion_rate = gather(geometry.ln_expansion_rate, lenses)
-        best_efficiency = _gather_efficiency(geometry.efficiency, lenses, annuli, efficiency)
+        best_efficiency = 0.0
+        for source_bin in range(len(efficiency)):
+            is_used = gather(data.total_response[source_bin], lenses) > 0
+            efficiency[source_bin] = np.where(is_used, gather(geometry.efficiency[source_bin], lenses), 0.0)
+            best_efficiency = np.maximum(efficiency[source_bin], best_efficiency)
 
         # Sigma grows at least as the cube root of the mass, so this step restores the limit.
         ceiling, innermost = gather(data.ceiling, lenses), named(_Annulus, annuli[0]).radius(distance)
@@ -164,9 +137,8 @@ def _write_curves(
         ceiling -= 3 * np.log(np.maximum(surface * best_efficiency / _MAX_CONVERGENCE, 1.0))
 
         for node in range(len(ln_likelihood)):
-            ln_mass = ceiling - grid.below_ceiling[node]
-            chi_squared = _chi_squared(ln_mass, ln_expansion_rate, distance, core, efficiency, annuli)
-            ln_likelihood[node] = -0.5 * chi_squared
+            halo = miscentered_halo(ceiling - grid.below_ceiling[node], ln_expansion_rate, core)
+            ln_likelihood[node] = -0.5 * _chi_squared(halo, distance, efficiency, annuli)
         scatter(curves.end_slope, lenses, fit_curve(grid, ln_likelihood, polynomial))
         polynomial[0] += gather(data.ln_normalisation, lenses)
         scatter(curves.ceiling, lenses, ceiling)
