@@ -41,9 +41,8 @@ def selected_density(
     terms: list[Term] = [observables.detection.detected(np.arange(len(xi)), where, xi)]
     if counts is not None:
         where, cut = Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min)
-        terms.append(
-            observables.detection.detected(np.arange(len(xi), len(cut)), where, counts.xi_min, above=True)
-        )
+        nodes = np.arange(len(xi), len(cut))
+        terms.append(observables.detection.detected(nodes, where, counts.xi_min, above=True))
         catalogued = np.append(catalogued, counts.sightlines.redshift)
     terms.append(observables.confirmation.term(catalogued, cut, above=True))
     return ClusterDensity(where.redshift, terms, partial(Quadrature, accuracy=accuracy))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BarycentricInterpolator
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 from scipy.special import roots_legendre
 
 from spt_des_likelihood.dataset.survey import Survey
@@ -41,39 +41,24 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
     for field, key in enumerate(keys):
         families.setdefault(key, []).append(field)
 
-    sightlines, xi_min, richness_min, rows, columns, weights = [], [], [], [], [], []
-    count, at_upper, at_lower = 0, list[int](), list[int]()
     # An upper cut in xi takes away the clusters above it.
-    upper = [(survey.manifest.xi_max, -1)] if survey.manifest.xi_max else []
-    terms = [(key, members, each) for key, members in families.items() for each in [(key[2], 1), *upper]]
-    for (name, slope_offset, _, cut), members, (xi, sign) in terms:
-        redshift, richness, redshift_weight = _redshift_rule(survey, cut, accuracy)
+    upper_cut = [(survey.manifest.xi_max, -1)] if survey.manifest.xi_max else []
+    sightlines, matrices, parts = [], [], []
+    for (name, slope_offset, lower_cut, richness_cut), members in families.items():
+        redshift, richness, redshift_weight = _redshift_rule(survey, richness_cut, accuracy)
         gamma, depth_weight = _depth_rule(fields.gamma[members], accuracy)
-        size = len(gamma) * len(redshift)
-        sightlines.append(
-            Sightlines(
-                np.tile(redshift, len(gamma)),
-                np.full(size, name),
-                np.repeat(gamma, len(redshift)),
-                np.full(size, slope_offset),
-            )
-        )
-        xi_min.append(np.full(size, xi))
-        richness_min.append(np.tile(richness, len(gamma)))
-        rows.append(np.repeat(members, size))
-        columns.append(np.tile(count + np.arange(size), len(members)))
-        weights.append(
-            np.kron(sign * fields.area_deg2[members, None] * depth_weight, redshift_weight).ravel()
-        )
-        if sign < 0:
-            at_upper += range(count, count + size)
-            at_lower += range(count - size, count)
-        count += size
-    matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns))))
-    places = np.array([at_upper, at_lower], dtype=np.int64)
-    return CountRule(
-        Sightlines.joined(sightlines), np.concatenate(xi_min), np.concatenate(richness_min), matrix, *places
-    )
+        redshift, richness = np.tile([redshift, richness], len(gamma))
+        gamma = gamma.repeat(len(redshift_weight))
+        weights = np.zeros((len(fields.name), len(redshift)))
+        weights[members] = np.kron(fields.area_deg2[members, None] * depth_weight, redshift_weight)
+        for xi, sign in [(lower_cut, 1), *upper_cut]:
+            sightlines.append(Sightlines._make(np.broadcast_arrays(redshift, name, gamma, slope_offset)))
+            matrices.append(sign * csr_array(weights))
+            parts.append(np.broadcast_arrays(xi, richness, sign))
+    xi_min, richness_min, signs = np.hstack(parts)
+    upper = np.flatnonzero(signs < 0)
+    lower = np.flatnonzero(signs > 0)[: len(upper)]  # all of them, or none without an upper cut
+    return CountRule(Sightlines.joined(sightlines), xi_min, richness_min, hstack(matrices), upper, lower)
 
 
 def _interpolation(values: Floats, order: int) -> tuple[Floats, Floats]:
@@ -93,8 +78,8 @@ def _depth_rule(gamma: Floats, accuracy: float) -> tuple[Floats, Floats]:
     return np.exp(nodes), matrix * np.exp(_DEPTH_POWER * np.subtract.outer(ln_gamma, nodes))
 
 
-def _redshift_rule(survey: Survey, cut: int, accuracy: float) -> tuple[Floats, Floats, Floats]:
-    """Redshifts, richness cuts and weights that integrate along one cut, or none if `cut` is -1."""
+def _redshift_rule(survey: Survey, cut: int, accuracy: float) -> Floats:
+    """Rows of redshifts, richness cuts and weights that integrate along one cut, or none if `cut` is -1."""
     low, high = survey.manifest.redshift_range
     wise = survey.manifest.wise_redshift
     steps = [*survey.manifest.growth_edges, wise if wise and cut >= 0 else low]
@@ -106,14 +91,12 @@ def _redshift_rule(survey: Survey, cut: int, accuracy: float) -> tuple[Floats, F
         nodes, along = _interpolation(ln_stretch, math.ceil(accuracy * (2.5 + 9 * np.ptp(ln_stretch))))
         cuts, across = np.zeros(1), np.ones((len(redshift), 1))
         if cut >= 0:
-            chosen: Integers = np.full(len(redshift), cut)
-            ln_cut = np.log(survey.richness_cuts.at(chosen, redshift))
+            ln_cut = np.log(survey.richness_cuts.at(np.full(len(redshift), cut), redshift))
             cuts, across = _interpolation(ln_cut, math.ceil(accuracy * (2 + np.ptp(ln_cut) / 0.6)))
             cuts = np.exp(cuts)
         weights = np.einsum("f,fn,fc->nc", step, along, across)
         parts.append((np.repeat(np.expm1(nodes), len(cuts)), np.tile(cuts, len(nodes)), weights.ravel()))
-    redshifts, richnesses, all_weights = map(np.concatenate, zip(*parts, strict=True))
-    return redshifts, richnesses, all_weights
+    return np.hstack(parts)
 
 
 def _fine_redshifts(start: float, stop: float, kinks: Floats) -> tuple[Floats, Floats]:

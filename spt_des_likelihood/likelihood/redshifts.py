@@ -69,7 +69,6 @@ def _gauss_rules(rows: Integers, points: Floats, weights: Floats, orders: Floats
         basis = np.linalg.qr(np.sqrt(masses)[..., None] * powers).Q
         nodes, vectors = np.linalg.eigh(basis.mT @ (at[..., None] * basis))
         redshift[size_of_node == size] = nodes.ravel()
-        ln_weight[size_of_node == size] = np.log(
-            masses.sum(axis=1, keepdims=True) * vectors[:, 0] ** 2
-        ).ravel()
+        total = masses.sum(axis=1, keepdims=True)
+        ln_weight[size_of_node == size] = np.log(total * vectors[:, 0] ** 2).ravel()
     return RedshiftRule(*np.unique(np.repeat(rows, order), return_counts=True), redshift, ln_weight)

@@ -11,6 +11,7 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background, fiducial_radius
 from spt_des_likelihood.dataset.catalogue import DES, RICHNESS, Dataset
 from spt_des_likelihood.dataset.profiles import ShearProfiles
+from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.integration.moments import Moments
 from spt_des_likelihood.integration.term import Term
@@ -44,6 +45,7 @@ class StackedResult(NamedTuple):
 
     @property
     def ln_likelihood(self) -> float:
+        """The sum of the clusters' terms and the stacks'."""
         return float(self.cluster_terms.sum() + self.stack_terms.sum())
 
 
@@ -60,10 +62,8 @@ class StackedCalibration:
         if options.integrator != "quadrature":
             raise InputError("average profiles need 'integrator' to be quadrature")
         self.annuli = annuli = StackedAnnuli(dataset, _chosen_annuli(dataset, options, follow_up))
-        lenses, relation = (
-            annuli.model.lenses,
-            _lensing_mass_relation(dataset, options, annuli.model.redshift),
-        )
+        lenses = annuli.model.lenses
+        relation = _lensing_mass_relation(dataset.survey, options, annuli.model.redshift)
         #: The parameters of the lensing mass.
         self.section, self.radial_bins = relation.section, options.radial_bins
         terms = [*follow_up, unseen_term(lenses, relation)]
@@ -71,13 +71,11 @@ class StackedCalibration:
 
         self.table = ProfileGrid.read(options.profile) if options.profile else None
         stack, self.titles = read_binning(options.bins).assign(dataset.clusters, lenses)
-        weighting = annuli.weighting(
-            annuli.model.geometry(background(FIDUCIAL)), reference_masses(dataset, lenses)
-        )
+        fiducial = annuli.model.geometry(background(FIDUCIAL))
+        weighting = annuli.weighting(fiducial, reference_masses(dataset, lenses))
         rings = Rings.spanning(weighting.ln_radius, weighting.weight, stack[annuli.lens], options.radial_bins)
-        self.stacks = (FixedStacks if options.stacking == "fixed" else PublishedStacks)(
-            annuli, stack, weighting, self.table, rings=rings, accuracy=options.accuracy
-        )
+        kind = FixedStacks if options.stacking == "fixed" else PublishedStacks
+        self.stacks = kind(annuli, stack, weighting, self.table, rings, options.accuracy)
         self._ln_normalisation = -LN_SQRT_2PI * np.isfinite(self.stacks.profiles.value).sum(axis=1)
 
     def __str__(self) -> str:
@@ -89,10 +87,8 @@ class StackedCalibration:
         assert self._clusters.joint is not None
         ln_joint, powers = self._clusters.joint.with_powers(state, "inner")
         masses = Moments.of(powers.take(self.annuli.model.lenses, axis=1))
-        fit, cluster_terms = (
-            self.stacks(state.universe.background, masses),
-            self._clusters.terms(ln_joint, state, ln_rates),
-        )
+        fit = self.stacks(state.universe.background, masses)
+        cluster_terms = self._clusters.terms(ln_joint, state, ln_rates)
         return StackedResult(cluster_terms, fit.ln_likelihood + self._ln_normalisation, fit, masses)
 
     def __call__(self, state: State, ln_rates: Floats | None = None) -> Floats:
@@ -116,9 +112,8 @@ def _chosen_annuli(dataset: Dataset, options: StackSettings, follow_up: Sequence
         profiles = profiles.joined(dataset.des_outskirts)
     redshift = dataset.clusters.redshift[profiles.cluster]
     radius = fiducial_radius(profiles.theta_arcmin, redshift)
-    chosen = (radius >= (options.radius_min or 0)) & (
-        radius * (1 + redshift) < (options.radius_max or np.inf)
-    )
+    chosen = radius >= (options.radius_min or 0)
+    chosen &= radius * (1 + redshift) < (options.radius_max or np.inf)
     chosen &= (fiducial_efficiency(lensing.sources, redshift) * profiles.weight).any(axis=1)
     for term in follow_up:
         if term.latent == LENSING_LATENT:
@@ -139,15 +134,12 @@ def reference_masses(dataset: Dataset, lenses: Integers) -> Floats:
 
 
 def _lensing_mass_relation(
-    dataset: Dataset, options: StackSettings, redshift: Floats
+    survey: Survey, options: StackSettings, redshift: Floats
 ) -> LensingMassRelation | FreeLensingMass:
     if options.lensing_mass == "power-law":
         return FreeLensingMass(redshift)
-    assert dataset.survey.des_lensing is not None
-    table, definition = (
-        dataset.survey.des_lensing.calibration.mass_bias,
-        dataset.survey.manifest.mass_definition,
-    )
+    assert survey.des_lensing is not None
+    table, definition = survey.des_lensing.calibration.mass_bias, survey.manifest.mass_definition
     if options.lensing_mass == "unbiased":
         if definition != "200c":
             raise InputError(

@@ -4,6 +4,7 @@ They are sums over sources, but all the sources of one annulus and source bin sh
 So the sums here run over annuli. One whose bins are already combined counts as a single source bin.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,9 @@ class Rings(NamedTuple):
     def spanning(cls, ln_radius: Floats, weight: Floats, stack: Integers, count: int) -> "Rings":
         """`count` rings over the central 96% of each stack's weight. The arrays run over annuli."""
         order = np.argsort(stack, kind="stable")
-        low, high = np.transpose(
-            [
-                np.quantile(ln_radius[rows], [_TAIL, 1 - _TAIL], weights=weight[rows], method="inverted_cdf")
-                for rows in np.split(order, np.flatnonzero(np.diff(stack[order])) + 1)
-            ]
-        )
+        by_stack = np.split(order, np.flatnonzero(np.diff(stack[order])) + 1)
+        span = partial(np.quantile, q=[_TAIL, 1 - _TAIL], method="inverted_cdf")
+        low, high = np.transpose([span(ln_radius[rows], weights=weight[rows]) for rows in by_stack])
         # The margin keeps the annuli that set the range, or evenly spaced ones, off the edges.
         return cls(count, low - 0.011, (high - low + 0.023) / count)
 

@@ -24,6 +24,7 @@ class Members(NamedTuple):
     first_annulus: Integers  #: (lenses + 1,)
     shear: Floats
     variance: Floats
+    shape: tuple[int, int]  #: the numbers of stacks and of radial bins
 
 
 class Nodes(NamedTuple):
@@ -65,13 +66,10 @@ class StackFit(NamedTuple):
 
 
 @kernel
-def residual_moments(
-    members: Members, coefficient: Floats, nodes: Nodes, stacks: int, rings: int
-) -> StackResiduals:
+def _residual_moments(members: Members, coefficient: Floats, nodes: Nodes) -> StackResiduals:
     """The mean and covariance over `nodes` of each ring's sum of scale x coefficient x (g_t - model)."""
-    total = StackResiduals(
-        np.zeros((stacks, rings)), np.zeros((stacks, rings, rings)), np.zeros((stacks, rings))
-    )
+    _, rings = shape = members.shape
+    total = StackResiduals(np.zeros(shape), np.zeros((*shape, rings)), np.zeros(shape))
     residual, mean = np.empty((len(nodes.probability), rings)), np.empty(rings)
     for lens, stack in enumerate(members.stack):
         residual[:], mean[:] = 0.0, 0.0
@@ -95,13 +93,18 @@ def residual_moments(
 
 
 @kernel
-def marginalised(residuals: StackResiduals) -> StackFit:
-    """whitened = L^-1 pulls and ln_widening = ln diag(L), for L L^T = 1 + covariance in units of noise."""
-    stacks, rings = residuals.mean.shape
-    fit = StackFit(np.empty((stacks, rings)), np.empty((stacks, rings)), np.empty((stacks, rings)))
+def marginalised(members: Members, coefficient: Floats, nodes: Nodes, noise_floor: float) -> StackFit:
+    """whitened = L^-1 pulls and ln_widening = ln diag(L), for L L^T = 1 + covariance in units of noise.
+
+    `noise_floor` times a stack's mean noise variance is added to each of its bins'.
+    """
+    residuals = _residual_moments(members, coefficient, nodes)
+    stacks, rings = shape = members.shape
+    fit = StackFit(np.empty(shape), np.empty(shape), np.empty(shape))
     covariance, factor, every_ring = np.empty((rings, rings)), np.empty((rings, rings)), np.arange(rings)
     for stack in range(stacks):
-        per_noise = 1 / np.sqrt(residuals.noise[stack] + 1e-300)
+        noise = residuals.noise[stack]
+        per_noise = 1 / np.sqrt(noise + noise_floor * noise.mean() + 1e-300)
         for ring in range(rings):
             for other in range(ring + 1):
                 from_masses = residuals.covariance[stack, ring, other] * per_noise[ring] * per_noise[other]

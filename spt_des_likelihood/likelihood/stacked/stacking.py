@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import roots_hermitenorm
@@ -9,81 +10,65 @@ from scipy.special import roots_hermitenorm
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.integration.moments import Moments
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid, ProfileShear
-from spt_des_likelihood.lensing.wide.wide_shear import LensGeometry
 from spt_des_likelihood.likelihood.stacked.estimator import AnnulusWeights, Rings, StackedAnnuli
-from spt_des_likelihood.likelihood.stacked.marginal import (
-    Members,
-    Nodes,
-    StackFit,
-    StackResiduals,
-    marginalised,
-    residual_moments,
-)
+from spt_des_likelihood.likelihood.stacked.marginal import Members, Nodes, StackFit, marginalised
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 
 
+@dataclass(eq=False)
 class Stacks(ABC):
     """The lenses of `annuli`, each in its `stack`, and the radial bins of each stack."""
 
-    def __init__(
-        self,
-        annuli: StackedAnnuli,
-        stack: Integers,
-        weighting: AnnulusWeights,
-        table: ProfileGrid | None,
-        *,
-        rings: Rings,
-        accuracy: float = 1.0,
-    ) -> None:
-        self.annuli, self.stack, self.rings, self._table = annuli, stack, rings, table
+    annuli: StackedAnnuli
+    stack: Integers
+    weighting: AnnulusWeights
+    table: ProfileGrid | None
+    rings: Rings
+    accuracy: float = 1.0
+
+    def __post_init__(self) -> None:
         #: As measured with the given `weighting`.
-        self.profiles = annuli.average(weighting, stack, self.rings)
-        self._prepare(weighting, accuracy)
+        self.profiles = self.annuli.average(self.weighting, self.stack, self.rings)
 
     @abstractmethod
-    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None: ...
-
-    @abstractmethod
-    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals: ...
-
     def __call__(self, background: Background, masses: Moments) -> StackFit:
-        return marginalised(self._residuals(self.annuli.model.geometry(background), masses))
+        """The stacks against the model, given the `masses` ln(M_WL / PIVOT_MASS) of the lenses."""
 
     def _use(self, rows: Integers, shear: Floats, variance: Floats, response: Floats) -> None:
         """Take these data, measured at the lenses and angles of the annuli in `rows`."""
-        lens = self.annuli.lens[rows]
-        self._members = Members(self.stack, np.append(0, np.cumsum(np.bincount(lens))), shear, variance)
-        self._predict = ProfileShear(self._table, self.annuli.model, rows, response)
+        first_annulus = np.append(0, np.cumsum(np.bincount(self.annuli.lens[rows])))
+        self._members = Members(self.stack, first_annulus, shear, variance, self.profiles.value.shape)
+        self._predict = ProfileShear(self.table, self.annuli.model, rows, response)
 
 
 class FixedStacks(Stacks):
     """The weights and radial bins never change, so each stack is a fixed statistic with a true likelihood."""
 
-    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         # With fixed weights, the source bins of an annulus can be summed here and now.
-        annuli, coefficient = self.annuli, weighting.coefficient / weighting.coefficient.max()
-        rows = np.flatnonzero(
-            np.diff(annuli.lens, prepend=-1) | (np.diff(annuli.model.angle, prepend=0) != 0)
-        )
+        annuli, coefficient = self.annuli, self.weighting.coefficient / self.weighting.coefficient.max()
+        is_new_angle = np.diff(annuli.model.angle, prepend=0) != 0
+        rows = np.flatnonzero(np.diff(annuli.lens, prepend=-1) | is_new_angle)
         self._use(
             rows,
             np.add.reduceat(coefficient * annuli.profiles.g_t, rows),
             np.add.reduceat((coefficient * annuli.profiles.g_t_error) ** 2, rows),
             np.add.reduceat(coefficient * annuli.model.response, rows, axis=1),
         )
-        deviates, weights = roots_hermitenorm(math.ceil(3 * accuracy))
+        deviates, weights = roots_hermitenorm(math.ceil(3 * self.accuracy))
         self._deviates = deviates[:, None]
         probability = np.outer(weights / weights.sum(), np.ones(len(self.stack)))
-        ring = self.rings.of(weighting.ln_radius[rows], self.stack[annuli.lens[rows]])
+        ring = self.rings.of(self.weighting.ln_radius[rows], self.stack[annuli.lens[rows]])
         self._coefficient = np.ones(len(rows))
         self._nodes = probability, np.ones_like(probability), np.tile(ring, (len(deviates), 1))
 
-    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals:
+    def __call__(self, background: Background, masses: Moments) -> StackFit:
         # Gauss-Hermite nodes, bent to the posterior's skewness by the Cornish-Fisher expansion.
         bend = masses.skewness / 6
         deviates = np.sqrt(1 - 2 * bend * bend) * self._deviates + bend * (self._deviates**2 - 1)
-        nodes = Nodes(*self._nodes, self._predict(geometry, masses.mean + masses.width * deviates))
-        return residual_moments(self._members, self._coefficient, nodes, *self.profiles.value.shape)
+        shear = self._predict(self.annuli.model.geometry(background), masses.mean + masses.width * deviates)
+        return marginalised(self._members, self._coefficient, Nodes(*self._nodes, shear), 0.0)
 
 
 class PublishedStacks(Stacks):
@@ -98,31 +83,27 @@ class PublishedStacks(Stacks):
     #: Of a stack's mean noise variance, added to each bin's. One that the masses rarely fill then fades out.
     _NOISE_FLOOR = 1e-3
 
-    def _prepare(self, weighting: AnnulusWeights, accuracy: float) -> None:
-        profiles, self._step = self.annuli.profiles, self._STEP / accuracy
-        self._use(
-            np.arange(len(profiles.g_t)), profiles.g_t, profiles.g_t_error**2, self.annuli.model.response
-        )
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        data, self._step = self.annuli.profiles, self._STEP / self.accuracy
+        self._use(np.arange(len(data.g_t)), data.g_t, data.g_t_error**2, self.annuli.model.response)
         half = math.ceil(self._REACH / self._step)
         self._offsets = np.arange(-half, half + 1)[:, None]
 
-    def _residuals(self, geometry: LensGeometry, masses: Moments) -> StackResiduals:
-        annuli = self.annuli
+    def __call__(self, background: Background, masses: Moments) -> StackFit:
+        annuli, geometry = self.annuli, self.annuli.model.geometry(background)
         # R200c / D_A depends on the mass and the cosmology only through ln M less this.
         origin = 3 * np.log(geometry.angular_distance) + 2 * geometry.ln_expansion_rate
         ln_mass = origin + self._step * (np.rint((masses.mean - origin) / self._step) + self._offsets)
         offset = ln_mass - masses.mean
         deviate = offset / np.maximum(masses.width, self._step)
         # An Edgeworth series, tapered so that a node comes and goes with no weight.
-        probability = np.exp(-0.5 * deviate**2) * np.maximum(
-            1 + masses.skewness / 6 * deviate * (deviate**2 - 3), 0
-        )
+        skewed = np.maximum(1 + masses.skewness / 6 * deviate * (deviate**2 - 3), 0)
+        probability = np.exp(-0.5 * deviate**2) * skewed
         probability *= np.clip(5 * (self._REACH - self._step - np.abs(offset)), 0, 1)
+        probability /= probability.sum(axis=0)
 
         central = annuli.weighting(geometry, masses.mean)
         ring = self.rings.of(central.ln_radius - offset[:, annuli.lens] / 3, self.stack[annuli.lens])
-        nodes = Nodes(
-            probability / probability.sum(axis=0), np.exp(offset / 3), ring, self._predict(geometry, ln_mass)
-        )
-        found = residual_moments(self._members, central.coefficient, nodes, *self.profiles.value.shape)
-        return found._replace(noise=found.noise + self._NOISE_FLOOR * found.noise.mean(axis=1, keepdims=True))
+        nodes = Nodes(probability, np.exp(offset / 3), ring, self._predict(geometry, ln_mass))
+        return marginalised(self._members, central.coefficient, nodes, self._NOISE_FLOOR)
