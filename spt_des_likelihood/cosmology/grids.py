@@ -32,9 +32,8 @@ class RedshiftInterpolator:
 
     def __init__(self, redshifts: Floats) -> None:
         self._count = len(redshifts)
-        self._unit_redshifts = REDSHIFT_GRID.to_unit(np.log1p(redshifts))[
-            in_batches(np.arange(self._count)).ravel()
-        ]
+        padded = in_batches(np.arange(self._count)).ravel()
+        self._unit_redshifts = REDSHIFT_GRID.to_unit(np.log1p(redshifts))[padded]
 
     def __call__(self, values: Floats) -> Floats:
         """Map shape (functions, grid) to (functions, redshifts)."""

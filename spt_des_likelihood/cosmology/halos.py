@@ -51,6 +51,7 @@ class Universe(NamedTuple):
         return [table[:, first : first + size] for first in range(0, table.shape[1], size)]
 
     def table_at(self, redshift: Floats) -> Integers:
+        """The growth bin of each redshift, as a place among `tables`."""
         return np.searchsorted(self.growth_edges, redshift, side="right")
 
 

@@ -83,10 +83,12 @@ class Cosmology(NamedTuple):
 
     @property
     def omnuh2(self) -> float:
+        """Omega_nu h^2 = (N_eff / 3)^0.75 mnu / 94.064 eV."""
         return self.mnu * OMNUH2_PER_EV
 
     @property
     def omch2(self) -> float:
+        """Omega_c h^2 = omega_m h^2 - ombh2 - omnuh2."""
         return self.omega_m * self.h0**2 - self.ombh2 - self.omnuh2
 
     @property

@@ -1,6 +1,6 @@
 """From a [cosmological_parameters] section to distances and sigma(M, z)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from spt_des_likelihood.cosmology.background import Background, background
@@ -32,9 +32,7 @@ class CosmologySolver:
     """Call it with the values of [cosmological_parameters]. `power` is "emulator" or "camb"."""
 
     def __init__(self, power: str) -> None:
-        self._unit_variance: Callable[[Cosmology], MassVariance] = (
-            Emulator() if power == "emulator" else camb_mass_variance
-        )
+        self._unit_variance = Emulator() if power == "emulator" else camb_mass_variance
 
     def __call__(self, values: Mapping[str, float]) -> Solution:
         cosmology = cosmology_from(values)

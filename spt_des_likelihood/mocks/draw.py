@@ -40,6 +40,8 @@ _STREAMS = ("halos", "noise", "wide", "measurements", "pointed")
 
 @dataclass(frozen=True)
 class Mock:
+    """A dataset with the truth behind it. `draw_mock` draws one."""
+
     dataset: Dataset
     truth: Parameters
     true_mass: Floats  #: each cluster's, in Msun/h
@@ -142,9 +144,8 @@ def _draw_catalogue(
 
 def _correlated(truth: Parameters, latents: Sequence[str], independent: Floats) -> dict[str, Floats]:
     """Each latent's scatter in standard deviations. Adding a latent leaves the earlier ones as they were."""
-    return dict(
-        zip(latents, np.linalg.cholesky(correlation_matrix(truth, latents)) @ independent, strict=True)
-    )
+    factor = np.linalg.cholesky(correlation_matrix(truth, latents))
+    return dict(zip(latents, factor @ independent, strict=True))
 
 
 def _detect(
@@ -155,15 +156,11 @@ def _detect(
     redshift, ln_mass, count = halos.redshift[above], halos.ln_mass[above], int(above.sum())
     independent = np.vstack([halos.deviate[above], generator.standard_normal((len(CORE_LATENTS) - 1, count))])
 
-    field, richness, confirmation = (
-        np.full(count, halos.field),
-        np.full(count, np.nan),
-        observables.confirmation,
-    )
+    field, richness = np.full(count, halos.field), np.full(count, np.nan)
+    confirmation = observables.confirmation
     if (cut := confirmation.cut(field, redshift)).any():
         deviate = _correlated(truth, CORE_LATENTS, independent)[confirmation.latent]
-        richness = confirmation.observe(
-            scattered(confirmation.relation(redshift)(truth), ln_mass, deviate), generator
-        )
+        latent = scattered(confirmation.relation(redshift)(truth), ln_mass, deviate)
+        richness = confirmation.observe(latent, generator)
     selected = (cut == 0) | (richness > cut)
     return select_rows(_Detections(field, redshift, ln_mass, xi[above], richness, independent.T), selected)

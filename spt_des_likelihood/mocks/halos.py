@@ -37,19 +37,14 @@ def draw_halos(
     detection: Sz, parameters: Parameters, universe: Universe, generator: np.random.Generator
 ) -> Iterator[Halos]:
     """Yield each field's halos, in batches that bound the memory."""
-    survey = detection.survey
+    survey, span = detection.survey, detection.survey.manifest.redshift_range
     mass_edges, mass_step = np.linspace(MASS_GRID.high, MASS_GRID.low, _MASS_CELLS + 1, retstep=True)
-    redshift_edges, redshift_step = np.linspace(
-        *survey.manifest.redshift_range, _REDSHIFT_CELLS + 1, retstep=True
-    )
+    redshift_edges, redshift_step = np.linspace(*span, _REDSHIFT_CELLS + 1, retstep=True)
     masses, redshifts = mass_edges[:-1] + mass_step / 2, redshift_edges[:-1] + redshift_step / 2
-    to_masses, to_redshifts = (
-        MASS_GRID.interpolation(masses),
-        REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T,
-    )
-    ln_density = np.choose(
-        universe.table_at(redshifts), [to_masses @ each @ to_redshifts for each in universe.tables()]
-    )
+    to_masses = MASS_GRID.interpolation(masses)
+    to_redshifts = REDSHIFT_GRID.interpolation(np.log1p(redshifts)).T
+    tables = [to_masses @ each @ to_redshifts for each in universe.tables()]
+    ln_density = np.choose(universe.table_at(redshifts), tables)
     ln_density += ln_volume_element(*universe.background.at(redshifts))
     # Cells run from the highest mass down, so those that a field can see come first.
     cumulative = np.cumsum(np.exp(ln_density)) * -mass_step * redshift_step
@@ -58,9 +53,8 @@ def draw_halos(
     relations, visible = [], []
     for field in range(len(survey.fields.name)):
         where = Sightlines.through(survey.fields, np.full(len(redshift_edges), field), redshift_edges)
-        relations.append(
-            relation := detection.relation(where)(parameters, universe.background, ln_expansion_rate)
-        )
+        relation = detection.relation(where)(parameters, universe.background, ln_expansion_rate)
+        relations.append(relation)
         highest = scattered(relation, masses[:, None], _REACH).max(axis=1)
         lightest = np.flatnonzero(highest > detection.floor).max(initial=0)
         visible.append(cumulative[(lightest + 1) * _REDSHIFT_CELLS - 1])

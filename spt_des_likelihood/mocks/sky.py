@@ -66,14 +66,11 @@ class Sky:
         if declared is None or lensing is None or survey.manifest.mass_definition != "200c":
             raise InputError("a mock sky needs a survey with 'des_lensing' and 'mass_definition: 200c'")
         self._mock, self._generator, self.lensing = mock, generator, lensing
-        self._members = [lensing.calibration.contamination] * len(lensing.sources.bins)
-        if options.members_by_bin:
-            by_bin = lensing.calibration.contamination_by_bin or {}
-            if missing := [number for number in lensing.sources.bins if str(number) not in by_bin]:
-                raise InputError(
-                    f"the survey's calibration has no 'contamination_by_bin' for bin {missing[0]}"
-                )
-            self._members = [by_bin[str(number)] for number in lensing.sources.bins]
+        by_bin = lensing.calibration.contamination_by_bin
+        missing = [number for number in lensing.sources.bins if str(number) not in by_bin]
+        if options.members_by_bin and missing:
+            raise InputError(f"the survey's calibration has no 'contamination_by_bin' for bin {missing[0]}")
+        self._members = lensing._replace(bins_apart=options.members_by_bin).contamination
         self._core = miscentering_radius(lensing.calibration.miscentering, clusters)
         has_richness = np.isfinite(clusters.richness)
         self._lenses = np.flatnonzero(has_richness & lensing.sources.usable(clusters.redshift).any(axis=1))
