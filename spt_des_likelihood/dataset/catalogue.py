@@ -56,7 +56,7 @@ class Clusters(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """A table with one row for each measured cluster. Its kind, in `likelihood.measurements`, reads it."""
+    """A table with one row for each measured cluster. Its kind, in `observables`, reads it."""
 
     cluster: Integers
     table: Table
