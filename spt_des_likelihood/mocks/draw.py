@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import fiducial_radius
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.cosmology.solver import CosmologySolver
@@ -29,12 +28,11 @@ from spt_des_likelihood.numerics.arrays import Floats, Integers, select_rows
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.observables.observable import Population
 from spt_des_likelihood.observables.registry import CORE_LATENTS, Observables
+from spt_des_likelihood.observables.sz import core_angles
 from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.parameters import Parameters
 
 DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
-#: The mean SZ core radius in Mpc/h, B Eq. 34.
-CORE_RADIUS = 1 / 3.76
 _STREAMS = ("halos", "noise", "wide", "measurements", "pointed")
 
 
@@ -135,14 +133,14 @@ def _draw_catalogue(
     if not count:
         raise InputError("the mock has no clusters; use a larger area or a brighter SZ relation")
     found = _Detections._make(np.concatenate(column) for column in zip(*parts, strict=True))
-    core_angle = streams["noise"].exponential(CORE_RADIUS, count) / fiducial_radius(1.0, found.redshift)
+
     clusters = Clusters.of(
         name=np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)]),
         field=found.field,
         redshift=found.redshift,
         xi=found.xi,
         richness=found.richness,
-        theta_core_arcmin=np.minimum(core_angle, MAX_THETA_CORE_ARCMIN),
+        theta_core_arcmin=np.minimum(core_angles(found.redshift, streams["noise"]), MAX_THETA_CORE_ARCMIN),
     )
     return clusters, found
 

@@ -52,6 +52,7 @@ class _Lognormal(NamedTuple):
     ln_richness: Real
 
     def ln_likelihood(self, ln_intrinsic: Real) -> Real:
+        """ln[Normal(ln richness | ln intrinsic, 1 / sqrt(intrinsic)) / richness]."""
         deviate = _lognormal_deviate(self.ln_richness, ln_intrinsic)
         return ln_normal_pdf(deviate) + 0.5 * ln_intrinsic - self.ln_richness
 
@@ -77,6 +78,7 @@ class _Gaussian(NamedTuple):
     ln_richness: Real
 
     def ln_likelihood(self, ln_intrinsic: Real) -> Real:
+        """ln Normal(richness | intrinsic, sqrt(intrinsic))."""
         return ln_normal_pdf(_gaussian_deviate(self.richness, ln_intrinsic)) - 0.5 * ln_intrinsic
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import Background
+from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, PIVOT_REDSHIFT
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.integration.relation import PowerLaw, Relation
@@ -28,6 +28,8 @@ DEPTH = Section(
 _SPT_SURVEYS = ("sz", "ecs", "500d")
 #: xi is maximised over two coordinates and the filter scale.
 _FITTED_PARAMETERS = 3.0
+#: The mean core radius in Mpc/h, B Eq. 34.
+CORE_RADIUS = 1 / 3.76
 _AT_PIVOT_REDSHIFT = DISTANCE_GRID.interpolation([math.log1p(PIVOT_REDSHIFT)])[0]
 
 
@@ -62,12 +64,18 @@ def ln_zeta_for(xi: Real, ln_zeta_min: Real) -> Real:
     return np.maximum(0.5 * np.log(np.maximum(square, 1e-30)), ln_zeta_min)
 
 
+def core_angles(redshift: Floats, generator: np.random.Generator, mean: float = CORE_RADIUS) -> Floats:
+    """For mocks: in arcmin, of core radii that are exponential with this `mean` in Mpc/h."""
+    return generator.exponential(mean, len(redshift)) / fiducial_radius(1.0, redshift)
+
+
 @record
 class _MeasuredXi(NamedTuple):
     xi: Real
     ln_zeta_min: Real
 
     def ln_likelihood(self, ln_zeta: Real) -> Real:
+        """ln Normal(xi | <xi>, 1)."""
         return ln_normal_pdf(self.xi - mean_xi(ln_zeta))
 
     def misfit(self, ln_zeta: Real) -> Real:
@@ -83,6 +91,7 @@ class _XiAbove(NamedTuple):
     ln_zeta_min: Real
 
     def ln_likelihood(self, ln_zeta: Real) -> Real:
+        """ln Phi(<xi> - xi_min)."""
         return ln_normal_cdf(mean_xi(ln_zeta) - self.xi_min)
 
     def misfit(self, ln_zeta: Real) -> Real:
@@ -108,6 +117,7 @@ class Sz(Observable):
         return math.log(self.survey.manifest.zeta_min)
 
     def relation(self, where: Sightlines) -> Callable[[Parameters, Background, Floats], Relation]:
+        """For the likelihood, the mocks and the report alike."""
         return SzRelation(where)
 
     def detected(

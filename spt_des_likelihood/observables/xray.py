@@ -44,6 +44,7 @@ class _MeasuredY(NamedTuple):
     ln_error: Real
 
     def ln_likelihood(self, ln_y: Real) -> Real:
+        """ln Normal(y_x | Y, error), a density in Y_X."""
         return ln_normal_pdf((self.y_x - np.exp(ln_y)) * self.inverse_error) - self.ln_error
 
 
@@ -52,6 +53,7 @@ class Xray(Measurement):
     sections = (XRAY_RELATION,)
 
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:
+        """The table has y_x and y_x_error, and the aperture_kpc and distance_mpc that they assume."""
         overdensity, one_plus_z = self.survey.manifest.overdensity, 1 + clusters.redshift[rows]
         if not overdensity.is_critical:
             raise InputError(f"{table.source}: X-ray data need a mass_definition such as 500c or 200c")

@@ -11,12 +11,16 @@ import numpy as np
 from scipy.special import ndtri
 from tqdm import tqdm
 
+from spt_des_likelihood.cosmology.grids import PIVOT_REDSHIFT
 from spt_des_likelihood.dataset.catalogue import RICHNESS, Dataset
+from spt_des_likelihood.integration.relation import Relation
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.mocks.draw import draw_clusters
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.observables.observable import Sightlines
+from spt_des_likelihood.observables.registry import Observables
+from spt_des_likelihood.observables.richness import RICHNESS_RELATION, WISE_RELATION, RichnessRelation
 from spt_des_likelihood.observables.sz import ln_zeta_for
 from spt_des_likelihood.report.masses import mass_posteriors
 
@@ -97,6 +101,20 @@ def relation_residuals(likelihood: Likelihood, state: State, with_richness: bool
         residuals[RICHNESS] = np.log(clusters.richness)
         residuals[RICHNESS][measured] -= richness.mean(ln_mass[measured])
     return RelationResiduals(ln_mass, clusters.redshift, residuals)
+
+
+def pivot_relations(observables: Observables, state: State) -> dict[str, Relation]:
+    """At the pivot redshift and unit depth. Richness follows the first of its relations that is given."""
+    redshift, (parameters, universe, _) = np.array([PIVOT_REDSHIFT]), state
+    where, ln_rate = (
+        Sightlines(redshift, np.array([""]), np.ones(1), np.zeros(1)),
+        universe.background.at(redshift)[1],
+    )
+    lines = {"zeta": observables.detection.relation(where)(parameters, universe.background, ln_rate)}
+    for section, wise_redshift in ((WISE_RELATION, PIVOT_REDSHIFT), (RICHNESS_RELATION, None)):
+        if section.parameters.keys() <= parameters.get(section.name, {}).keys():
+            lines[RICHNESS] = RichnessRelation(redshift, wise_redshift)(parameters)
+    return lines
 
 
 def residual_checks(residuals: Sequence[RelationResiduals]) -> list[Comparison]:

@@ -15,11 +15,10 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS, PIVOT_REDSHIFT
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.integration.relation import Relation
 from spt_des_likelihood.observables.registry import declaration
-from spt_des_likelihood.observables.richness import RICHNESS_RELATION, WISE_RELATION
+from spt_des_likelihood.observables.richness import RICHNESS_RELATION
 from spt_des_likelihood.observables.sz import SZ_RELATION
-from spt_des_likelihood.parameters import Parameters
 from spt_des_likelihood.report.checks import Comparison, RelationResiduals
 from spt_des_likelihood.report.stacks import ShearStack
 
@@ -138,24 +137,22 @@ def shear(stacks: Sequence[ShearStack]) -> Figure:
     return figure
 
 
-def relations(residuals: RelationResiduals, points: Sequence[Parameters], mass_definition: str) -> Figure:
+def relations(
+    residuals: RelationResiduals, lines: Sequence[dict[str, Relation]], mass_definition: str
+) -> Figure:
     """Each observable against the mass, and its residual against redshift, as in S Fig. 9 and 10.
 
-    `points` are samples of the chain, the first being that of `residuals`.
+    `lines` are the relations at the pivot for samples of the chain, the first being that of `residuals`.
     """
     figure, panels = new_panels(2 * len(residuals.by_observable), 2)
     span = np.linspace(residuals.ln_mass.min(), residuals.ln_mass.max(), 30)
     for place, (observable, residual) in enumerate(residuals.by_observable.items()):
-        section = SZ_RELATION.name if observable == "zeta" else RICHNESS_RELATION.name
-        section = section if section in points[0] else WISE_RELATION.name
-
-        def line(point: Parameters, ln_mass: Floats, section: str = section) -> Floats:
-            return point[section]["ln_amplitude"] + point[section]["mass_slope"] * ln_mass
-
         by_mass, by_redshift = panels[2 * place : 2 * place + 2]
-        low, high = np.exp(np.percentile([line(point, span) for point in points], [2.5, 97.5], axis=0))
+        low, high = np.exp(
+            np.percentile([each[observable].mean(span) for each in lines], [2.5, 97.5], axis=0)
+        )
         scale = PIVOT_MASS / 1e14
-        observed = np.exp(residual + line(points[0], residuals.ln_mass))
+        observed = np.exp(residual + lines[0][observable].mean(residuals.ln_mass))
         by_mass.plot(scale * np.exp(residuals.ln_mass), observed, "k.", markersize=2, label="clusters")
         by_mass.fill_between(
             scale * np.exp(span), low, high, color=MODEL_COLOUR, alpha=0.35, label="intrinsic relation, 95%"

@@ -60,8 +60,8 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
     if not blinded:  # it shows masses, and the relations' amplitudes
-        points = [each.parameters for each in (central, *states)]
-        drawn["relations"] = figures.relations(residuals[0], points, dataset.survey.manifest.mass_definition)
+        lines = [checks.pivot_relations(likelihood.observables, each) for each in (central, *states)]
+        drawn["relations"] = figures.relations(residuals[0], lines, dataset.survey.manifest.mass_definition)
     profiles = None
     if isinstance(likelihood.settings, StackSettings):
         profiles = ProfileReport(likelihood, [central, *states])

@@ -41,18 +41,22 @@ class Analysis:
         folder: str,
         settings: Settings,
         stages: Mapping[str, Any],
-        own_modules: Mapping[str, str],
+        own_modules: list[str],
     ) -> None:
-        self.settings, self.own_modules = settings, own_modules
-        self.likelihood = Likelihood(whole := read_dataset(folder), settings)
+        self.settings = settings
+        #: For the chain's header, so that a replay need not guess.
+        named = " ".join(f"{module}={each.name}" for module, each in stages.items() if each)
+        self.record = {"stages": named, "own_modules": " ".join(own_modules)}
+        self.likelihood = Likelihood(whole := pipeline.replayed or read_dataset(folder), settings)
         self.dataset, self._known = self.likelihood.dataset, self.likelihood.observables.sections
-        self.is_replay: bool = pipeline.is_replay
+        self.is_replay = pipeline.replayed is not None
         self.key = None if self.is_replay else settings.key_for(whole)
         print(f"Dataset {folder}: {self.dataset}", *self.dataset.notes, sep="\n")
         self.rejections: Counter[str] = Counter()
         #: What each stage that reports a likelihood was last given.
         self.states: dict[str, State] = {}
-        self.handed: dict[str, Any] = {}  #: see `Stage.hand_on`
+        #: While a run of our stages alone is under way, what they have written. See `Stage.take`.
+        self.handed: dict[str, Any] | None = None
         #: For each module in turn, the name of its stage or None; and those that report a likelihood.
         self.stages = [each and each.name for each in stages.values()]
         self.likelihoods = [each.name for each in stages.values() if each and each.has_likelihood]

@@ -29,7 +29,7 @@ class CosmologyStage(Stage):
         values = self.parameters(block)[COSMOLOGY]
         solution = self.likelihood.solver(values)
         write_cosmology(block, solution)
-        self.hand_on(block, theory=solution.theory, background=solution.background)
+        self.hand_on(theory=solution.theory, background=solution.background)
         derived = {
             "sigma_8": solution.variance.sigma_8,
             "s_8": solution.s_8,

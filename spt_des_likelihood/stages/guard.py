@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from cosmosis.datablock import BlockError
 
 from spt_des_likelihood.blinding.offsets import Blinding, Name, Revealed, Weighting, is_derived, name_of
+from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.threads import using_threads
 from spt_des_likelihood.stages.analysis import Analysis
@@ -26,8 +27,9 @@ _PUBLIC_SECTIONS = (LIKELIHOODS, REJECTION[0], ABUNDANCE)
 
 
 class Guard:
-    """Part of a `GuardedPipeline`, which calls these methods, and has the first three attributes."""
+    """Part of a `GuardedPipeline`, which calls these methods, and has the first four attributes."""
 
+    modules: list[Any]
     parameters: list[Any]
     varied_params: list[Any]
     likelihood_names: Any
@@ -39,8 +41,9 @@ class Guard:
     checkpoint: Checkpoint | None = None
     #: Set once CosmoSIS has begun to sample. Every MPI rank then calls `finish`.
     sampling: "Run | None" = None
-    #: Whether it repeats the points of a finished chain, and whether it leaves out that chain's last modules.
-    is_replay = skips_modules = False
+    #: If it repeats the points of a finished chain: the data, and whether it leaves out the last modules.
+    replayed: Dataset | None = None
+    skips_modules = False
     _awaits_sampler = False
 
     @property
@@ -110,12 +113,12 @@ class Guard:
         """Around one run of the modules. Other people's print their parameters, above all when they fail."""
         if self.checkpoint:
             stopping_on_full_disk(self.checkpoint.save_if_due)()
-        with (
-            self._stopping_on_failure(),
-            _silence() if self.analysis.shared and self.blinding else contextlib.nullcontext(),
-            using_threads(self.analysis.settings.threads),
-        ):
+        analysis = self.analysis
+        silence = _silence() if analysis.shared and self.blinding else contextlib.nullcontext()
+        analysis.handed = None if analysis.shared or len(self.modules) > len(analysis.stages) else {}
+        with self._stopping_on_failure(), silence, using_threads(analysis.settings.threads):
             yield
+        analysis.handed = None
 
     def finish(self) -> None:
         """End the run, and say why points were rejected."""
@@ -171,7 +174,7 @@ class Guard:
             self._stop("a module failed; this is a bug", f"{frames}{type(error).__name__}: {said}\n")
 
     def _stop(self, message: str, details: str = "") -> NoReturn:
-        if self.is_replay:
+        if self.replayed:
             raise InputError(f"{message}\n{details}".strip()) from None
         stop(f"{details}error: {message}")
 

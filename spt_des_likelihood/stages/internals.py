@@ -282,6 +282,17 @@ class _Multinest(_Mixin):
         self._guided.finish_multinest(self._explored)
 
 
+def empty_chain(output: Any) -> None:
+    """Take back the rows written so far, as only CosmoSIS's nested samplers otherwise do."""
+    output.reset_to_chain_start()
+
+
+def hint_at_posterior(sampler: Any, samples: Any, ln_posterior: Any) -> None:
+    """Tell the run's later samplers where to start, as the sampler's own steps would have."""
+    sampler.distribution_hints.del_peak()
+    sampler.distribution_hints.set_from_sample(samples, ln_posterior)
+
+
 def is_smp(pool: Any) -> bool:
     """Whether it is the pool of `cosmosis --smp`."""
     return isinstance(pool, process_pool.Pool)

@@ -22,4 +22,4 @@ class LensingStage(Stage):
         )
         for name, table in curves.items():
             block.put_double_array_nd(LENSING, name, table)
-        self.hand_on(block, curves=curves)
+        self.hand_on(curves=curves)

@@ -22,7 +22,7 @@ class MassFunctionStage(Stage):
         theory = self.take(block, "theory", read_theory)
         halos = self.likelihood.halos
         write_mass_function(block, universe := halos.universe(parameters, theory))
-        self.hand_on(block, universe=universe)
+        self.hand_on(universe=universe)
         if halos.growth_edges:
             span = self.analysis.dataset.survey.manifest.redshift_range
             binned = halos.binned_sigma_8(parameters, theory.variance, span)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from cosmosis.datablock import BlockError
 from cosmosis.runtime import Inifile, Parameter, logs
 from cosmosis.runtime.module import SetupError
 
@@ -60,7 +61,7 @@ def quietly(source: object) -> Iterator[None]:
     try:
         with redirect_stdout(io.StringIO()):
             yield
-    except (configparser.Error, SetupError, ValueError) as error:
+    except (configparser.Error, SetupError, BlockError, ValueError) as error:
         raise InputError(f"{source}: {str(error).removeprefix('error: ')}") from None
 
 

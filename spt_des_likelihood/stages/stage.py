@@ -75,17 +75,15 @@ class Stage(ABC):
         if name not in self._earlier and not self.analysis.shared:
             raise InputError(f"[pipeline] modules: put the {name} stage before the {self.name} stage")
 
-    def hand_on(self, block: Any, **written: Any) -> None:
+    def hand_on(self, **written: Any) -> None:
         """Keep what has just been written, which spares later stages from reading it back."""
-        if self.analysis.handed.get("block") is not block:
-            self.analysis.handed = {"block": block}
-        self.analysis.handed |= written
+        if self.analysis.handed is not None:
+            self.analysis.handed |= written
 
     def take(self, block: Any, name: str, read: Callable[[Any], Written]) -> Written:
-        """What an earlier stage handed on. It is `read` from the block if any module may have changed it."""
-        handed = self.analysis.handed
-        is_current = name in handed and handed["block"] is block and not self.analysis.shared
-        return handed[name] if is_current else read(block)
+        """What an earlier stage handed on. It is `read` from the block if anything may have changed that."""
+        handed = self.analysis.handed or {}
+        return handed[name] if name in handed else read(block)
 
     def state(self, block: Any, parameters: Parameters, curves: Mapping[str, Floats]) -> State:
         state = State(parameters, self.take(block, "universe", read_universe), curves)
@@ -145,7 +143,7 @@ class Stage(ABC):
 
 def _begin_analysis(pipeline: Any) -> None:
     """Gather the options of all of a pipeline's stages, and build their one likelihood."""
-    ini, stages, own_modules = pipeline.options, dict[str, Any](), dict[str, str]()
+    ini, stages, own_modules = pipeline.options, dict[str, Any](), list[str]()
     for module in pipeline.modules:
         setup, execute = internals.entry_points(module)
         owner: Any = getattr(setup, "__self__", None)
@@ -154,14 +152,14 @@ def _begin_analysis(pipeline: Any) -> None:
             raise InputError(f"[pipeline] modules: the {stage.name} stage is there twice; keep one")
         stages[module.name] = stage
         if stage and execute is Stage.execute and stage.__module__.startswith(f"{__package__}."):
-            own_modules[module.name] = stage.name
+            own_modules.append(module.name)
     ours = {section: stage for section, stage in stages.items() if stage}
     if {MASS_CALIBRATION, AVERAGE_PROFILES} <= {stage.name for stage in ours.values()}:
         raise InputError(
             "[pipeline] modules: the mass_calibration and average_profiles stages use the same richness "
             "and shear, which would count twice; keep one"
         )
-    schema, merged, first = Settings, dict[str, str](), dict[str, Any]()
+    schema, merged, first = Settings, dict[str, Any](), dict[str, Any]()
     for section, stage in ours.items():
         given, own = stage.read_options(ini, section)
         values = dict(validated(stage.schema, given, f"[{section}]")) | dict(own)
@@ -176,6 +174,8 @@ def _begin_analysis(pipeline: Any) -> None:
         raise InputError("[pipeline] modules: a module's setup must be that of one of our stages itself")
     check_placement(ini, [*Settings.model_fields, *_StageOptions.model_fields])
     internals.adopt(pipeline)
+    if not any("follow_up" in stage.options for stage in ours.values()):  # it still says what `masses` uses
+        merged["follow_up"] = ini.get("DEFAULT", "follow_up", fallback="").strip("'\" ") or None
     settings = validated(schema, merged, "options")
     pipeline.analysis = Analysis(pipeline, first["dataset"], settings, stages, own_modules)
     check_priors_are_used(pipeline)

@@ -9,7 +9,6 @@ from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.numerics.threads import using_threads
 from spt_des_likelihood.stages.posterior import Overrides, build_pipeline
 
 #: One call of the collaboration's pipeline on the real sample took 21 s on a 2.8 GHz Xeon, which
@@ -56,13 +55,14 @@ def time_calls(ini: Path, overrides: Overrides, *, calls: int | None = None) -> 
         return (clock() - began) / count, points
 
     stages = dict.fromkeys((module.name for module in pipeline.modules), 0.0)
-    with threadpool_limits(1), using_threads(threads):
+    with threadpool_limits(1):
         mean_cost(1)  # compiles
         call, points = mean_cost(calls or max(round(_SECONDS / mean_cost(3)[0]), 3))
         for point in points:
             block = pipeline.build_starting_block(point)
-            for module in pipeline.modules:
-                began = clock()
-                module.execute(block)
-                stages[module.name] += (clock() - began) / len(points)
+            with pipeline.guarding():
+                for module in pipeline.modules:
+                    began = clock()
+                    module.execute(block)
+                    stages[module.name] += (clock() - began) / len(points)
         return Timings(call, stages, REFERENCE_IN_YARDSTICKS * yardstick())

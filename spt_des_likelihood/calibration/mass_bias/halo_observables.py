@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from spt_des_likelihood.cosmology.background import Background, fiducial_radius
+from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.integration.relation import scattered
-from spt_des_likelihood.mocks.draw import CORE_RADIUS
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.observables.observable import Sightlines
 from spt_des_likelihood.observables.richness import NOISE_MODELS, RICHNESS_RELATION, RichnessRelation
-from spt_des_likelihood.observables.sz import SZ_RELATION, SzRelation, mean_xi
+from spt_des_likelihood.observables.sz import CORE_RADIUS, SZ_RELATION, SzRelation, core_angles, mean_xi
 from spt_des_likelihood.parameters import Parameters
 
 POWER_LAW_PARAMETERS = tuple(SZ_RELATION.parameters)
@@ -56,12 +55,11 @@ def observe_halos(
     where = Sightlines(redshift, np.full(count, ""), np.full(count, _FIELD_DEPTH), np.zeros(count))
     relation = SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
     xi = mean_xi(scattered(relation, ln_mass, deviates[2]))
-    core_radius = generator.exponential(relations.core_radius, count)
     return Clusters.of(
         name=np.arange(count).astype(str),
         field=np.zeros(count, dtype=np.int64),
         redshift=redshift,
         xi=xi - special.ndtri(chance * special.ndtr(xi - _XI_MIN)),  # a unit normal, truncated at the cut
         richness=np.maximum(observed, _LEAST_RICHNESS),
-        theta_core_arcmin=core_radius / fiducial_radius(1.0, redshift),
+        theta_core_arcmin=core_angles(redshift, generator, relations.core_radius),
     )

@@ -16,6 +16,7 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.lensing.wide.matter_profile import halo_units
 from spt_des_likelihood.lensing.wide.miscentering import PIVOT_RICHNESS
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.observable import evolution
 
 _RADII_PER_DECADE = 15
 #: Nodes for the mean over a Rayleigh distribution of unit scale, in which s^2 / 2 is exponential.
@@ -43,7 +44,7 @@ def miscentered(halo: HaloProfile, model: Miscentering) -> HaloProfile:
     Sigma(R | s) is the mean over theta of Sigma(sqrt(R^2 + s^2 - 2 R s cos theta)) (S Eq. 12 and 42).
     The widths are those at the halo's mean richness (S Eq. 26 and Table 2).
     """
-    richness = 37.6 * (halo.mass / PIVOT_MASS) ** 1.27 * ((1 + halo.redshift) / 1.6) ** -0.349
+    richness = 37.6 * (halo.mass / PIVOT_MASS) ** 1.27 * np.exp(-0.349 * evolution(halo.redshift))
     widths = np.array([model.sigma_0, model.sigma_1]) * (richness / PIVOT_RICHNESS) ** model.richness_exponent
     offset = np.outer(widths, np.sqrt(2 * _HALF_SQUARES)).reshape(-1, 1, 1)
     weights = np.outer([model.rho, 1 - model.rho], _OFFSET_WEIGHTS).ravel()

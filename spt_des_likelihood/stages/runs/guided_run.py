@@ -14,6 +14,7 @@ from spt_des_likelihood.inference.sampler import GuidedSampler, begin
 from spt_des_likelihood.inference.search import covering_starts, spread_starts
 from spt_des_likelihood.inference.trials import ThisProcess, Workers
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.stages.internals import empty_chain, hint_at_posterior
 from spt_des_likelihood.stages.posterior import PipelinePosterior
 from spt_des_likelihood.stages.runs.checkpoints import GUIDED_ENDING, Pacer
 from spt_des_likelihood.stages.runs.failures import stopping_all_ranks
@@ -98,7 +99,7 @@ class GuidedRun:
             lambda: np.array(list(map(self.posterior.true, shown))), explored=len(explored)
         )
         output, rows = self._host.output, np.concatenate(steps).tolist()
-        output.reset_to_chain_start()
+        empty_chain(output)
         for *values, prior, post in rows:
             output.parameters(values, prior, post - prior, post, 1 / len(rows))
         output.final("nsample", len(rows))
@@ -133,7 +134,7 @@ class GuidedRun:
 
     def _report(self) -> None:
         """Write the end of the chain's file, and tell any later sampler where the posterior lies."""
-        chain, output, hints = self.sampler.chain, self._host.output, self._host.distribution_hints
+        chain, output = self.sampler.chain, self._host.output
         output.final("guided_walkers", chain.shape[1])
         output.final("converged", int(self.sampler.has_converged))
         output.final("mean_acceptance_fraction", self.sampler.acceptance)
@@ -141,8 +142,7 @@ class GuidedRun:
             output.final("log_z", evidence.value)
             output.final("log_z_error", evidence.error)
         rows = np.concatenate(chain["row"])
-        hints.del_peak()
-        hints.set_from_sample(rows[:, : self._size], rows[:, -1])
+        hint_at_posterior(self._host, rows[:, : self._size], rows[:, -1])
 
 
 _NOT_CONVERGED = (

@@ -99,8 +99,7 @@ class Run:
         pipeline.weighting = known_runs.weighting_for(ini, kind.name)
         if kind.needs_output:
             ini.remove_section(RECORD_SECTION)
-            stages = " ".join(f"{module}={name}" for module, name in pipeline.analysis.own_modules.items())
-            set_options(ini, RECORD_SECTION, **self._record(place), **of_input, stages=stages)
+            set_options(ini, RECORD_SECTION, **self._record(place), **of_input, **pipeline.analysis.record)
         self.claim, resumed = self._claims.pop(place, (None, False))
         if claim := self.claim:
             processes.on_first_rank(lambda: claim.prepare(resumed=resumed))
