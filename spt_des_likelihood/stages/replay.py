@@ -76,7 +76,7 @@ class Replay:
         pipeline.likelihood_names = []
 
     def _comes_out_again(self, row: int, is_whole: bool) -> bool:
-        """Without all of its modules ln L is unknown, so the data's digest and any expected count stand in."""
+        """Without all the modules ln L is unknown, so the data's digest and any expected count stand in."""
         chain, analysis, ln_likelihood = self._chain, self._pipeline.analysis, self._run(row)
         if is_whole:
             return bool(abs(ln_likelihood - chain.ln_likelihood[row]) < _TOLERANCE)

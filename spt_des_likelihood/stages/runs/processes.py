@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -51,6 +52,7 @@ def summed_over_ranks(counts: Counter[str]) -> Counter[str]:
 def abort() -> NoReturn:
     """End every rank at once. The others would wait for this one until the job's time ran out."""
     if world := communicator():
+        time.sleep(1)  # the launcher drops any message that it has not yet passed on
         world.Abort(1)
     os._exit(1)
 
