@@ -9,6 +9,7 @@ from pathlib import Path
 import cosmosis as _  # noqa: F401  (on import it needs the real stderr, which CliRunner hides)
 import pytest
 from click.testing import CliRunner
+from fork_server import run_forked
 from hypothesis import settings
 
 from spt_des_likelihood import ClusterLikelihood, draw_mock, read_values
@@ -17,9 +18,33 @@ from spt_des_likelihood.cli.main import main
 ROOT = Path(__file__).parents[1]
 PROGRAMS = Path(sys.executable).parent
 DEMO = ROOT / "mocks" / "demo"
+#: For a run that cannot use the cache of compiled code.
+FEW_KERNELS = [
+    "pipeline.modules=cosmology mass_function",
+    "pipeline.extra_output=cosmological_parameters/s_8",
+]
+#: For a chain whose size is not what is tested.
+FEW_PARAMETERS = [
+    "--only",
+    "cosmological_parameters--omega_m",
+    "cosmological_parameters--sigma_8",
+    "sz_relation--ln_amplitude",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """While one worker compiles the likelihood's kernels, the first is busy with tests that need none."""
+    first = (
+        "test_calibrate_",
+        "test_cosmology",
+        "test_duplicates",
+        "test_source_redshifts",
+        "test_table_files",
+    )
+    items.sort(key=lambda item: not item.path.name.startswith(first))
 
 
 def changed(values, **sections):
@@ -49,9 +74,9 @@ def spt_des(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
-def cosmosis(folder, *arguments):
-    command = [PROGRAMS / "cosmosis", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+def cosmosis(folder, *arguments, **environment):
+    """Run the command in a process of its own, which is spared the imports."""
+    return run_forked([PROGRAMS / "cosmosis", *arguments], folder, os.environ | environment)
 
 
 def on_two_ranks(*arguments):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
+from conftest import cosmosis, finish, on_two_ranks, spt_des
 from known_posterior import LN_EVIDENCE, SETTINGS, check_unblinded, options, run, set_up
 
 from spt_des_likelihood.chains.chain import read_chain
@@ -110,7 +110,7 @@ def test_an_unconverged_chain_is_quoted_only_on_request(settings, cause):
     ],
 )
 def test_a_bad_option_is_named(settings, message):
-    result = finish([PROGRAMS / "cosmosis", *options("emcee", settings)])
+    result = cosmosis(".", *options("emcee", settings))
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert message in result.stdout
 
