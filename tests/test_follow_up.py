@@ -367,18 +367,31 @@ def test_colossus_writes_nothing_and_keeps_its_cosmology(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+#: `spt-des`, as if the files in two folders here lay in the package. A copy of that would compile afresh.
+WITH_NEW_FILES = """
+import os
+from spt_des_likelihood import observables
+from spt_des_likelihood.cosmology import mass_functions
+observables.__path__.append(os.path.abspath("observables"))
+mass_functions.__path__.append(os.path.abspath("mass_functions"))
+from spt_des_likelihood.cli.main import main
+main()
+"""
+
+
 def test_the_manual_s_new_observable_needs_only_its_own_file(folder, tmp_path):
-    package = shutil.copytree(ROOT / "spt_des_likelihood", tmp_path / "spt_des_likelihood")
-    (tmp_path / "data/sigma_emulator.npz").symlink_to(ROOT / "data/sigma_emulator.npz")
-    (tmp_path / "data/des_y3_calibration.yaml").symlink_to(ROOT / "data/des_y3_calibration.yaml")
     *found, (_, fit) = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     blocks = dict(found)
-    (package / "cosmology/mass_functions/press_schechter.py").write_text(fit)
-    (package / "observables/dispersion.py").write_text(blocks["python"])
+    for name, text in (
+        ("mass_functions/press_schechter.py", fit),
+        ("observables/dispersion.py", blocks["python"]),
+    ):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
     for name, text in (("dataset.yaml", blocks["yaml"]), ("truth.ini", blocks["ini"])):
         (folder / name).write_text((folder / name).read_text() + "\n" + text)
     (folder / "dispersions.csv").write_text("cluster,dispersion_km_s,ln_error\nmock-01,900,3\n")
-    command = [sys.executable, "-m", "spt_des_likelihood", "evaluate", folder, folder / "truth.ini"]
+    command = [sys.executable, "-c", WITH_NEW_FILES, "evaluate", folder, folder / "truth.ini"]
     command += ["--set", "mass_function=press74"]
     run = subprocess.run(
         [*command, "--follow-up", "dispersion", "--json"], cwd=tmp_path, capture_output=True, text=True

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
+from conftest import FEW_KERNELS, PROGRAMS, cosmosis, finish, on_two_ranks, spt_des
 
 from spt_des_likelihood.chains.chain import read_chain
 from spt_des_likelihood.chains.header import read_header
+from spt_des_likelihood.numerics.simd.jit import callback
 
 FIXED = [
     "-v",
@@ -34,6 +35,23 @@ SAMPLERS = {
     ],
     "nautilus": ["nautilus.n_live=150", "nautilus.n_eff=500", "nautilus.n_networks=0", "nautilus.seed=1"],
 }
+#: Takes the likelihood's place for the samplers that make the most calls. PAUSE leaves time to kill the run.
+NORMAL = """
+import os, time
+def execute(block):
+    if "PAUSE" in os.environ:
+        time.sleep(float(os.environ["PAUSE"]))
+    x = (block["cosmological_parameters", "omega_m"] - 0.3) / 0.02
+    y = (block["cosmological_parameters", "sigma_8"] - 0.8) / 0.03
+    z = (block["sz_relation", "ln_amplitude"] - 0.65) / 0.1
+    block["likelihoods", "normal_like"] = -(x * x + y * y + z * z) / 2
+    return 0
+"""
+ON_NORMAL = [
+    "pipeline.modules=cosmology normal",
+    "normal.file=normal.py",
+    "pipeline.extra_output=cosmological_parameters/s_8",
+]
 SHORT = ["runtime.sampler=emcee", "emcee.walkers=12", "emcee.samples=4"]
 
 
@@ -61,15 +79,18 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
         f"DEFAULT.dataset={folder}",
         f"runtime.sampler={sampler.replace('guided', 'emcee')}",
         *SAMPLERS[sampler],
+        *ON_NORMAL * (sampler in ("emcee", "nautilus")),
     ]
+    (workspace / "normal.py").write_text(NORMAL)
+    slowly = ["env", "PAUSE=0.001", *on_two_ranks(*options)]
     chain, checkpoint = workspace / "output/demo.txt", workspace / "output/demo.checkpoint.zip"
     if sampler in ("guided", "emcee"):
         size = 300_000 if sampler == "emcee" else 30_000
-        kill_once(on_two_ranks(*options), lambda: chain.exists() and chain.stat().st_size > size)
+        kill_once(slowly, lambda: chain.exists() and chain.stat().st_size > size)
         kept = chain.read_bytes()[: size * 5 // 6]
         os.truncate(chain, chain.stat().st_size - 333)  # as if it had been killed in the middle of a row
     else:
-        kill_once(on_two_ranks(*options), lambda: checkpoint.exists() and checkpoint.stat().st_size > 150_000)
+        kill_once(slowly, lambda: checkpoint.exists() and checkpoint.stat().st_size > 150_000)
         kept = zipfile.Path(checkpoint, "ev.dat").read_bytes() if sampler == "multinest" else b""
         for path in [*workspace.glob("output/demo_multinest/*"), *workspace.glob("output/*.hdf5")]:
             os.truncate(path, path.stat().st_size // 2)
@@ -155,13 +176,13 @@ def test_failures_are_counted_and_bugs_stop_the_run(workspace, folder, launch):
         "runtime.resume=F",
     ]
     options += ["pipeline.modules=cosmology mass_function abundance other", "other.file=other.py"]
-    command = (
-        on_two_ranks(*options)
-        if launch == "mpi"
-        else [PROGRAMS / "cosmosis", *options, *["--smp", "2"] * (launch == "smp")]
-    )
 
-    run = finish(command, env=os.environ | {"FAULT": "status"})
+    def run_with(fault):
+        if launch == "mpi":
+            return finish(on_two_ranks(*options), env=os.environ | {"FAULT": fault})
+        return cosmosis(workspace, *options, *["--smp", "2"] * (launch == "smp"), FAULT=fault)
+
+    run = run_with("status")
     assert run.returncode == 0, run.stderr
     total, successes = map(int, re.findall(r"posterior evaluations = (\d+)", run.stdout))
     assert re.findall("Rejected.*", run.stdout) == [
@@ -169,7 +190,7 @@ def test_failures_are_counted_and_bugs_stop_the_run(workspace, folder, launch):
     ]
     assert read_chain(workspace / "output/demo.txt").sampler == "emcee"
     for fault, message in (("exception", "KeyError: 'a slip'"), ("nan", "'other' is nan")):
-        run = finish(command, env=os.environ | {"FAULT": fault})
+        run = run_with(fault)
         assert run.returncode != 0
         assert message in run.stderr
 
@@ -193,11 +214,21 @@ def test_ranks_start_with_no_cache_and_a_home_that_cannot_be_written(workspace, 
     (workspace / "home").write_text("a file, so that not even root can write under it")
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     run = finish(
-        on_two_ranks("ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT),
+        on_two_ranks("ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *SHORT, *FEW_KERNELS),
         env=environment | {"HOME": str(workspace / "home")},
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert not list(Path(sys.modules["spt_des_likelihood"].__file__).parent.rglob("*.nbi"))
+
+
+def test_a_callback_too_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    def double(x):
+        return 2 * x
+
+    (tmp_path / "cache").write_text("a file")
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
+    assert callback("float64(float64)", double, double).ctypes(3) == 6
+    assert not list(Path(__file__).parent.rglob("*.nbi"))
 
 
 def test_metropolis_refuses_smp_before_it_samples(workspace, folder):
