@@ -12,12 +12,28 @@ from astropy import constants, units
 from astropy.cosmology import FlatLambdaCDM, w0waCDM
 from colossus.halo.profile_nfw import NFWProfile
 from scipy.interpolate import BarycentricInterpolator, CubicSpline
-from scipy.stats import norm
+from scipy.special import ndtr
 
 from spt_des_likelihood.cosmology.grids import MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.solver import CosmologySolver
 
 FIDUCIAL = FlatLambdaCDM(H0=100, Om0=0.3)
+
+
+class norm:
+    """As in scipy.stats, whose checks of the arguments would take most of the twin's time."""
+
+    @staticmethod
+    def logpdf(x, mean=0.0, width=1.0):
+        return -0.5 * ((x - mean) / width) ** 2 - np.log(width * np.sqrt(2 * np.pi))
+
+    @staticmethod
+    def pdf(x, mean=0.0, width=1.0):
+        return np.exp(-0.5 * ((x - mean) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+
+    @staticmethod
+    def sf(x, mean=0.0, width=1.0):
+        return ndtr((mean - x) / width)
 
 
 def astropy_cosmology(values):
@@ -219,9 +235,9 @@ class BruteForce:
             * norm.pdf(first)
             / sz["scatter"]
         )
-        total = 0.0
+        total, second_weight = 0.0, np.ones((len(ln_zeta), 1)) * norm.pdf(second) * step
         for row in np.flatnonzero(outer.sum(axis=1) > 1e-13 * outer.sum()):
-            inner = np.ones((len(ln_zeta), 1)) * norm.pdf(second) * step
+            inner = second_weight
             for factor in factors:
                 inner = inner * factor(row)
             total += outer[row] @ inner.sum(axis=1)

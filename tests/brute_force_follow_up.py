@@ -2,12 +2,11 @@
 
 import numpy as np
 from astropy import constants
-from brute_force import BruteForce, nfw
+from brute_force import BruteForce, nfw, norm
 from colossus.halo.concentration import concentration
 from colossus.halo.mass_defs import changeMassDefinition
 from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp
-from scipy.stats import norm
+from scipy.special import log_ndtr, logsumexp
 
 from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
 
@@ -58,7 +57,7 @@ class PointedTwin(BruteForce):
         terms = (
             sharp(2 * np.log(root)) + np.log(2 * root * step) + norm.logpdf(root**2, mass[weak, None], noise)
         )
-        return CubicSpline(sharp.x, logsumexp(terms, axis=1) - norm.logcdf(mass[weak] / noise))
+        return CubicSpline(sharp.x, logsumexp(terms, axis=1) - log_ndtr(mass[weak] / noise))
 
     def mass_calibration(self, cluster):
         clusters = self.dataset.clusters
