@@ -7,7 +7,7 @@ import pytest
 from astropy.table import Table
 from colossus.cosmology.cosmology import setCosmology
 from colossus.halo.profile_nfw import NFWProfile
-from conftest import changed, cosmosis, spt_des
+from conftest import FEW_PARAMETERS, changed, cosmosis, make_key, mark_blind, spt_des
 from scipy.integrate import cumulative_trapezoid
 
 from spt_des_likelihood import InputError, draw_mock, read_survey
@@ -221,11 +221,10 @@ def test_a_chain_gets_its_stacks_in_the_report_but_a_blinded_one_only_their_fit(
     options += ["pipeline.modules=cosmology mass_function abundance average_profiles", "emcee.seed=1"]
     key = []
     if blind:
-        with (workspace / "small/dataset.yaml").open("a") as file:
-            file.write("blind: true\n")
-        assert spt_des("keygen", "secret").exit_code == 0
+        mark_blind(workspace / "small")
+        make_key(workspace / "secret")
         options, key = [*options, "DEFAULT.blinding_key=secret"], ["--key", "secret"]
-    run = cosmosis(workspace, "ini/small.ini", "-p", *options)
+    run = cosmosis(workspace, "ini/small.ini", *FEW_PARAMETERS, "-p", *options)
     assert run.returncode == 0, run.stdout + run.stderr
     run = spt_des("report", "output/demo.txt", "--replicates", 20, *key)
     assert run.exit_code == 0, run.output

@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from conftest import DEMO, ROOT, cosmosis, spt_des
+from conftest import DEMO, FEW_PARAMETERS, ROOT, cosmosis, spt_des
 
 from spt_des_likelihood.cli.main import main
 
@@ -25,8 +25,13 @@ SMALLER = {
 ELSEWHERE = ("import", "train-emulator", "--mode full", "benchmark-samplers")
 #: What a page takes for granted.
 BEFORE = {
-    "looking-at-results": [f"cosmosis ini/{name}.ini -p DEFAULT.dataset=y3" for name in ("lcdm", "wcdm")]
+    "looking-at-results": [
+        f"cosmosis ini/{name}.ini {shlex.join(FEW_PARAMETERS)} {more} -p DEFAULT.dataset=y3"
+        for name, more in (("lcdm", ""), ("wcdm", "cosmological_parameters--w"))
+    ]
 }
+#: A triangle plot of every main parameter is slow, and the README's commands draw it, blinded and not.
+FEWER = {"blinding": FEW_PARAMETERS}
 
 
 def commands_of(page):
@@ -41,25 +46,29 @@ def commands_of(page):
     ids=lambda page: page.stem,
 )
 def test_the_commands_of_a_page_run(page, workspace, small_mock, monkeypatch):
+    is_fitted = any(line.startswith("spt-des fit") for line in commands_of(page))
     for line in BEFORE.get(page.stem, []) + commands_of(page):
         folder = workspace.cwd()
         if not (folder / "y3").exists():
-            add_stand_ins(folder, small_mock, blind="keygen" in page.read_text().split("|")[0])
+            add_stand_ins(
+                folder, small_mock, full_size=is_fitted, blind="keygen" in page.read_text().split("|")[0]
+            )
         program, *words = shlex.split(line)
         if program == "cd":
             monkeypatch.chdir(words[0])
         elif program == "cosmosis":
-            run = cosmosis(folder, *words, *["-p"] * ("-p" not in words), *SMALLER[program].split())
+            words += ["-p"] * ("-p" not in words) + SMALLER[program].split() + FEWER.get(page.stem, [])
+            run = cosmosis(folder, *words)
             assert run.returncode == 0, line + run.stdout + run.stderr
         else:
             run = spt_des(*words, *SMALLER.get(words[0], "").split())
             assert run.exit_code == 0, line + run.output
 
 
-def add_stand_ins(folder, mock, *, blind):
-    """For the files that a reader brings."""
-    for name in ("y3", "my_survey"):
-        mock.write(folder / name)
+def add_stand_ins(folder, mock, *, full_size, blind):
+    """For the files that a reader brings. A fit takes far fewer steps on a sample of `full_size`."""
+    mock.write(folder / "my_survey")
+    shutil.copytree(DEMO if full_size else folder / "my_survey", folder / "y3")
     if blind:
         with (folder / "y3/dataset.yaml").open("a") as manifest:
             manifest.write("blind: true\n")

@@ -193,6 +193,23 @@ def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
     assert "the abundance likelihood is nan" in run.stderr
 
 
+@pytest.fixture(scope="module")
+def moments_on_a_grid(small_mock, truth):
+    likelihood = ClusterLikelihood(small_mock.dataset)
+    grid = np.stack(
+        np.meshgrid(np.linspace(0.155, 0.445, 30), np.linspace(0.605, 0.995, 40)), axis=-1
+    ).reshape(-1, 2)
+    ln_like = np.array(
+        [
+            likelihood.ln_likelihood(changed(truth, cosmological_parameters={"omega_m": m, "sigma_8": s}))
+            for m, s in grid
+        ]
+    )
+    weights = np.exp(ln_like - ln_like.max())
+    mean = np.average(grid, weights=weights, axis=0)
+    return mean, np.sqrt(np.average((grid - mean) ** 2, weights=weights, axis=0))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -209,7 +226,7 @@ def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
     ],
     ids=lambda settings: settings[0],
 )
-def test_each_sampler_finds_the_posterior_on_a_grid(workspace, folder, truth, settings):
+def test_each_sampler_finds_the_posterior_on_a_grid(workspace, folder, truth, moments_on_a_grid, settings):
     fixed = {
         "sz_relation": ["ln_amplitude", "mass_slope"],
         "richness_relation": ["ln_amplitude", "mass_slope"],
@@ -220,20 +237,7 @@ def test_each_sampler_finds_the_posterior_on_a_grid(workspace, folder, truth, se
     run = cosmosis(workspace, "ini/small.ini", "-p", f"DEFAULT.dataset={folder}", *settings, "-v", *variables)
     assert run.returncode == 0, run.stderr
     mean, error = read_chain(workspace / "output/demo.txt").mean_and_error()
-
-    likelihood = ClusterLikelihood(folder)
-    grid = np.stack(
-        np.meshgrid(np.linspace(0.155, 0.445, 30), np.linspace(0.605, 0.995, 40)), axis=-1
-    ).reshape(-1, 2)
-    ln_like = np.array(
-        [
-            likelihood.ln_likelihood(changed(truth, cosmological_parameters={"omega_m": m, "sigma_8": s}))
-            for m, s in grid
-        ]
-    )
-    weights = np.exp(ln_like - ln_like.max())
-    expected = np.average(grid, weights=weights, axis=0)
-    width = np.sqrt(np.average((grid - expected) ** 2, weights=weights, axis=0))
+    expected, width = moments_on_a_grid
     assert np.all(np.abs(mean[:2] - expected) < 0.4 * width)
     np.testing.assert_allclose(error[:2], width, rtol=0.3)
     assert (

@@ -45,7 +45,8 @@ def test_the_shipped_recipes_pass_or_fail_as_they_should(workspace, recipe):
         recipe
     ).mock.source_radius:  # a campaign takes minutes; test_average_profiles_sources runs a trial
         return
-    run = spt_des("validate", f"mocks/{recipe.name}", "--mocks", 45)
+    mocks = 25 if recipe.stem == "no_contamination" else 45  # so large a bias must show sooner
+    run = spt_des("validate", f"mocks/{recipe.name}", "--mocks", mocks)
     must_fail = "Must fail" in recipe.read_text()
     assert (run.exit_code, run.stdout.splitlines()[-1][:6]) == ((1, "FAILED") if must_fail else (0, "PASSED"))
 
