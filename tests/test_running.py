@@ -35,7 +35,7 @@ SAMPLERS = {
     ],
     "nautilus": ["nautilus.n_live=150", "nautilus.n_eff=500", "nautilus.n_networks=0", "nautilus.seed=1"],
 }
-#: Takes the likelihood's place for the samplers that make the most calls. PAUSE leaves time to kill the run.
+#: Takes the likelihood's place for the samplers that are not ours. PAUSE leaves time to kill the run.
 NORMAL = """
 import os, time
 def execute(block):
@@ -79,7 +79,7 @@ def test_a_killed_run_on_two_ranks_resumes_to_the_same_posterior(workspace, fold
         f"DEFAULT.dataset={folder}",
         f"runtime.sampler={sampler.replace('guided', 'emcee')}",
         *SAMPLERS[sampler],
-        *ON_NORMAL * (sampler in ("emcee", "nautilus")),
+        *ON_NORMAL * (sampler != "guided"),
     ]
     (workspace / "normal.py").write_text(NORMAL)
     slowly = ["env", "PAUSE=0.001", *on_two_ranks(*options)]
