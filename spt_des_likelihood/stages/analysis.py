@@ -44,8 +44,8 @@ class Analysis:
         own_modules: list[str],
     ) -> None:
         self.settings = settings
-        #: For the chain's header, so that a replay need not guess.
         named = " ".join(f"{module}={each.name}" for module, each in stages.items() if each)
+        #: For the chain's header, so that a replay need not guess.
         self.record = {"stages": named, "own_modules": " ".join(own_modules)}
         self.likelihood = Likelihood(whole := pipeline.replayed or read_dataset(folder), settings)
         self.dataset, self._known = self.likelihood.dataset, self.likelihood.observables.sections
@@ -60,8 +60,9 @@ class Analysis:
         #: For each module in turn, the name of its stage or None; and those that report a likelihood.
         self.stages = [each and each.name for each in stages.values()]
         self.likelihoods = [each.name for each in stages.values() if each and each.has_likelihood]
+        self.are_own = [module in own_modules for module in stages]
         #: Whether modules of other packages may read and write the block too.
-        self.shared = len(own_modules) < len(stages) or pipeline.skips_modules
+        self.shared = not all(self.are_own) or pipeline.skips_modules
         #: Which offsets blind this pipeline. A published probe would give them away, so it gets its own.
         others = [module for module in stages if module not in own_modules]
         self.salt = salt_for(whole) + f"-with-{_digest_of(pipeline.options, others)}" * self.shared

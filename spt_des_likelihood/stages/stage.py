@@ -92,8 +92,9 @@ class Stage(ABC):
 
     def ln_rates(self, block: Any) -> Floats | None:
         """The abundance stage's, unless another module has run since, and may have changed the model."""
-        since = self._earlier[self._earlier.index(ABUNDANCE) :] if ABUNDANCE in self._earlier else [None]
-        return block.get_double_array_1d(ABUNDANCE, "ln_rates") if all(since) else None
+        earlier, are_own = self._earlier, self.analysis.are_own
+        is_current = ABUNDANCE in earlier and all(are_own[earlier.index(ABUNDANCE) : len(earlier) + 1])
+        return block.get_double_array_1d(ABUNDANCE, "ln_rates") if is_current else None
 
     def report_likelihood(self, block: Any, value: float, cluster_terms: Floats | None = None) -> None:
         if not value < math.inf:
