@@ -17,7 +17,7 @@ from spt_des_likelihood.inference.mixture import Mixture
 from spt_des_likelihood.inference.posterior import Point
 from spt_des_likelihood.inference.record import Record
 from spt_des_likelihood.inference.sampler import Goal, GuidedSampler, sample
-from spt_des_likelihood.inference.search import covering_starts, spread_starts
+from spt_des_likelihood.inference.search import covering_starts, points_about_peaks, spread_starts
 from spt_des_likelihood.inference.trials import Target, ThisProcess
 
 
@@ -137,6 +137,17 @@ def test_starts_from_another_samplers_points_reach_a_light_mode(size):
     samples = np.random.default_rng(0).standard_normal((2000, size))
     samples[:40, 0] += 30
     assert (covering_starts(samples, np.linspace(1, 2, 2000), 32)[:, 0] > 20).any()
+
+
+def test_a_climb_that_meets_a_cliff_does_not_end_the_search():
+    class Cliff(Toy):
+        def __call__(self, vector):
+            terms = -(vector**2) / 2 - [1e17 * max(vector.sum() - 6, 0), 0]
+            return Point(terms.sum(), self.ln_prior(vector), np.empty(0), terms)
+
+    toy, starts = Cliff(None, [-5, -5], [5, 5]), np.array([[4.0, 4.0], [1.0, -2.0]])
+    (points,) = points_about_peaks(toy, starts, ThisProcess(toy), np.random.default_rng(0))
+    assert np.all(np.abs(points.mean(axis=0)) < 2)
 
 
 def test_a_posterior_that_is_zero_everywhere_is_refused():

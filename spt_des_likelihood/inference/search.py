@@ -103,10 +103,10 @@ def _climb(posterior: Posterior, start: Floats) -> _Peak | None:
             break
     try:
         found = fisher_fit(posterior, vector, hasty=True)
-    except InputError:
+        root = np.linalg.cholesky(found.covariance)
+    except (InputError, np.linalg.LinAlgError):  # the second, from a cliff too steep for floating point
         return None
-    height = posterior(found.peak).ln_posterior
-    return _Peak(found.peak, height, found.mean, np.linalg.cholesky(found.covariance))
+    return _Peak(found.peak, posterior(found.peak).ln_posterior, found.mean, root)
 
 
 def _are_separate(posterior: Posterior, one: _Peak, other: _Peak) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from spt_des_likelihood.blinding.offsets import is_derived
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
-from spt_des_likelihood.dataset.catalogue import RICHNESS
+from spt_des_likelihood.dataset.catalogue import DES, RICHNESS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.settings import Settings
@@ -37,7 +37,11 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
     if len(set(labels)) < len(labels):
         labels = [str(chain.path) for chain in chains]
     likelihood, central = replay.likelihood, replay.state(None)
-    dataset, states = likelihood.dataset, list(map(replay.state, chains[0].draw_rows(replicates)))
+    dataset, states = likelihood.dataset, []
+    for state in map(replay.state, chains[0].draw_rows(replicates)):  # the wide survey's curves are large
+        states.append(
+            state._replace(curves={name: each for name, each in state.curves.items() if name != DES})
+        )
 
     mocks = checks.replicate(likelihood, states)
     counts = checks.count_checks([dataset, *mocks])
