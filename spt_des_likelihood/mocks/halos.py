@@ -20,6 +20,7 @@ MAX_HALOS = 500_000_000
 _MASS_CELLS, _REDSHIFT_CELLS = 600, 200
 #: Masses that would need a scatter of more standard deviations to reach the detection's floor are not drawn.
 _REACH = 6.0
+_COARSE_STEP = 25  # its square exceeds the number of cells in mass
 _BATCH = 1_000_000
 
 
@@ -55,8 +56,7 @@ def draw_halos(
         where = Sightlines.through(survey.fields, np.full(len(redshift_edges), field), redshift_edges)
         relation = detection.relation(where)(parameters, universe.background, ln_expansion_rate)
         relations.append(relation)
-        highest = scattered(relation, masses[:, None], _REACH).max(axis=1)
-        lightest = np.flatnonzero(highest > detection.floor).max(initial=0)
+        lightest = _last_visible(relation, masses, detection.floor)
         visible.append(cumulative[(lightest + 1) * _REDSHIFT_CELLS - 1])
     expected = survey.fields.area_deg2 * visible
     if not expected.sum() < MAX_HALOS:
@@ -76,6 +76,15 @@ def draw_halos(
             seen = latent >= detection.floor
             redshift = redshift_edges[redshift_cell[seen]] + redshift_step * across[seen]
             yield Halos(field, redshift, ln_mass[seen], latent[seen], deviate[seen])
+
+
+def _last_visible(relation: Relation, masses: Floats, floor: float) -> int:
+    """The last of the falling `masses` that can reach the floor at any redshift: coarsely, then exactly."""
+    place = 0
+    for step in (_COARSE_STEP, 1):
+        highest = scattered(relation, masses[place::step][:_COARSE_STEP, None], _REACH).max(axis=1)
+        place += step * int(np.flatnonzero(highest > floor).max(initial=0))
+    return place
 
 
 def _within_cells(relation: Any, cell: Integers, across: Floats) -> Relation:
