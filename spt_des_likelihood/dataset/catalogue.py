@@ -228,7 +228,7 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         masked_fraction=optional("masked_fraction", within=(0, 1)),
     )
 
-    cut = survey.richness_cuts.at(survey.fields.richness_cut[clusters.field], clusters.redshift)
+    cut = survey.richness_cut(clusters.field, clusters.redshift)
     table.require(
         (cut == 0) | np.isfinite(clusters.richness),
         "'richness' is missing, but the cluster's field selects on richness; fill it in",

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, select_rows
 
 #: In Mpc/h in the fiducial cosmology. Divided by 1 + z, it is the outer end of the lensing calibration.
@@ -22,6 +20,3 @@ class ShearProfiles(NamedTuple):
 
     def select(self, rows: Mask | Integers) -> "ShearProfiles":
         return select_rows(self, rows)
-
-    def joined(self, other: "ShearProfiles") -> "ShearProfiles":
-        return ShearProfiles._make(map(np.concatenate, zip(self, other, strict=True)))

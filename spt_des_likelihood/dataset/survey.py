@@ -126,6 +126,10 @@ class Survey:
         dropped = dict.fromkeys(("profiles", "other_profiles", "shape_noise"))
         return self.with_lensing(lensing, sources=SOURCES_FILE if wanted else None, **dropped)
 
+    def richness_cut(self, field: Integers, redshift: Floats) -> Floats:
+        """The richness that a cluster must exceed there, or 0."""
+        return self.richness_cuts.at(self.fields.richness_cut[field], redshift)
+
     def selected_xi(self, table: Table, field: Integers) -> Floats:
         """The column 'xi' of detections in these fields, once it has passed their cuts."""
         xi = table.numbers("xi", within=(0, (self.manifest.xi_max or MAX_XI / 2) * (1 + ROUNDING)))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln, log_softmax
 
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
 
 _MAX_COMPONENTS, _MAX_POINTS = 12, 3000
 #: A component is fitted for this many points for each of its free numbers.
@@ -36,7 +36,7 @@ class Mixture(NamedTuple):
         """The sum of `parts`, weighted by `shares`, which need not add up to 1."""
         pairs = zip(parts, shares / shares.sum(), strict=True)
         weighted = [each._replace(weights=share * each.weights) for each, share in pairs]
-        return cls(*map(np.concatenate, zip(*weighted, strict=True)))
+        return cls(*joined_rows(weighted))
 
     @classmethod
     def fitted(cls, points: Floats, generator: np.random.Generator) -> Self:

@@ -11,7 +11,7 @@ from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
 from spt_des_likelihood.integration.paths import NestedRoom, Paths
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import DetectionTerm, Guess
-from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real, joined_rows
 from spt_des_likelihood.numerics.gauss_rules import (
     MAX_CUSTOM_ORDER,
     GaussWork,
@@ -55,7 +55,7 @@ class Quadrature:
         self._count = layout.column.shape[1]
         each = np.broadcast_to(accuracy, self._count)
         parts = [_plan_group(layout, terms, rows, each[rows]) for terms, rows in layout.groups()]
-        self._plan = plan = _Plan._make(np.concatenate(column) for column in zip(*parts, strict=True))
+        self._plan = plan = joined_rows(parts)
         self._rules = hermite_rules(int(plan.samples.max())), legendre_rules(int(plan.resolution.max()))
         outer = np.arange(plan.term.shape[1]) < plan.mass[:, None]
         self._max_paths = int(np.where(outer, plan.samples, 1).prod(axis=1).max())

@@ -15,7 +15,7 @@ from spt_des_likelihood.integration.term import Term
 from spt_des_likelihood.likelihood.counts import CountRule, count_rule
 from spt_des_likelihood.likelihood.density import ClusterDensity, State
 from spt_des_likelihood.likelihood.redshifts import photometric_rule, unconfirmed_rule
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
 from spt_des_likelihood.observables.observable import Sightlines
 from spt_des_likelihood.observables.registry import Observables
 
@@ -37,10 +37,10 @@ def selected_density(
     """
     where = Sightlines.through(observables.survey.fields, field, redshift)
     catalogued = redshift if catalogued is None else catalogued
-    cut = observables.confirmation.cut(field, catalogued)
+    cut = observables.survey.richness_cut(field, catalogued)
     terms: list[Term] = [observables.detection.detected(np.arange(len(xi)), where, xi)]
     if counts is not None:
-        where, cut = Sightlines.joined([where, counts.sightlines]), np.append(cut, counts.richness_min)
+        where, cut = joined_rows([where, counts.sightlines]), np.append(cut, counts.richness_min)
         nodes = np.arange(len(xi), len(cut))
         terms.append(observables.detection.detected(nodes, where, counts.xi_min, above=True))
         catalogued = np.append(catalogued, counts.sightlines.redshift)

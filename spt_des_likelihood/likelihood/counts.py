@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import roots_legendre
 
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
 from spt_des_likelihood.observables.observable import Sightlines
 
 #: The counts go roughly as this power of the depth; only the departure from it is interpolated.
@@ -58,7 +58,7 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
     xi_min, richness_min, signs = np.hstack(parts)
     upper = np.flatnonzero(signs < 0)
     lower = np.flatnonzero(signs > 0)[: len(upper)]  # all of them, or none without an upper cut
-    return CountRule(Sightlines.joined(sightlines), xi_min, richness_min, hstack(matrices), upper, lower)
+    return CountRule(joined_rows(sightlines), xi_min, richness_min, hstack(matrices), upper, lower)
 
 
 def _interpolation(values: Floats, order: int) -> tuple[Floats, Floats]:

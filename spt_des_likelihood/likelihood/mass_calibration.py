@@ -35,7 +35,7 @@ def joint_density(
     where = Sightlines.through(observables.survey.fields, clusters.field, clusters.redshift)
     cut = np.zeros(len(clusters.xi))
     # A cluster whose richness is left out still passed its field's cut.
-    cut[rows] = observables.confirmation.cut(clusters.field[rows], clusters.redshift[rows])
+    cut[rows] = observables.survey.richness_cut(clusters.field[rows], clusters.redshift[rows])
     for term in follow_up:
         if term.latent == observables.confirmation.latent:
             cut[term.sightlines] = 0

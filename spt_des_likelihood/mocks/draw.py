@@ -24,7 +24,7 @@ from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import checked
 from spt_des_likelihood.mocks.halos import Halos, draw_halos
-from spt_des_likelihood.numerics.arrays import Floats, Integers, select_rows
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows, select_rows
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.observables.observable import Population
 from spt_des_likelihood.observables.registry import CORE_LATENTS, Observables
@@ -132,7 +132,7 @@ def _draw_catalogue(
             raise InputError(f"the mock has more than {MAX_CLUSTERS} clusters; use a smaller area")
     if not count:
         raise InputError("the mock has no clusters; use a larger area or a brighter SZ relation")
-    found = _Detections._make(np.concatenate(column) for column in zip(*parts, strict=True))
+    found = joined_rows(parts)
 
     clusters = Clusters.of(
         name=np.array([f"mock-{number:0{len(str(count))}d}" for number in range(1, count + 1)]),
@@ -161,7 +161,7 @@ def _detect(
 
     field, richness = np.full(count, halos.field), np.full(count, np.nan)
     confirmation = observables.confirmation
-    if (cut := confirmation.cut(field, redshift)).any():
+    if (cut := observables.survey.richness_cut(field, redshift)).any():
         deviate = _correlated(truth, CORE_LATENTS, independent)[confirmation.latent]
         latent = scattered(confirmation.relation(redshift)(truth), ln_mass, deviate)
         richness = confirmation.observe(latent, generator)

@@ -1,5 +1,6 @@
 """Names for the array types used throughout, and named tuples of columns."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,3 +21,8 @@ Columns = TypeVar("Columns", bound=Any)
 def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
     """These `rows` of every column in a named tuple."""
     return columns._make(column[rows] for column in columns)
+
+
+def joined_rows(parts: Sequence[Columns]) -> Columns:
+    """The rows of all `parts`, in order: at least one named tuple, all of one kind."""
+    return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))

@@ -30,10 +30,6 @@ class Sightlines(NamedTuple):
     def through(cls, fields: Fields, field: Integers, redshift: Floats) -> "Sightlines":
         return cls(redshift, fields.survey[field], fields.gamma[field], fields.redshift_slope_offset[field])
 
-    @classmethod
-    def joined(cls, parts: Sequence["Sightlines"]) -> "Sightlines":
-        return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
-
 
 @dataclass
 class Population:

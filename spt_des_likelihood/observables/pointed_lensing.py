@@ -16,6 +16,7 @@ from spt_des_likelihood.dataset.pointed import PointedData, PointedLenses, Point
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.integration.relation import PowerLaw, scattered
+from spt_des_likelihood.lensing.annuli import mean_radius
 from spt_des_likelihood.lensing.pointed.pointed_curves import PointedCurves
 from spt_des_likelihood.lensing.pointed.pointed_shear import PointedShearModel
 from spt_des_likelihood.lensing.terms import LENSING_LATENT, CurveTerm, shear_term
@@ -118,7 +119,7 @@ def _noise_profiles(
     return PointedProfiles(
         cluster=np.repeat(rows, targets.annuli),
         sample=np.zeros(len(error), dtype=np.int64),
-        theta_arcmin=2 / 3 * (outer**3 - inner**3) / (outer**2 - inner**2),
+        theta_arcmin=mean_radius(inner, outer),
         g_t=error * generator.standard_normal(len(error)),
         g_t_error=error,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.integration.relation import PowerLaw
 from spt_des_likelihood.integration.term import Guess, Noise, Term
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import record
@@ -118,10 +118,6 @@ class Richness(Observable):
 
     def relation(self, redshift: Floats) -> RichnessRelation:
         return RichnessRelation(redshift, self.survey.manifest.wise_redshift)
-
-    def cut(self, field: Integers, redshift: Floats) -> Floats:
-        """The richness that a cluster must exceed there, or 0."""
-        return self.survey.richness_cuts.at(self.survey.fields.richness_cut[field], redshift)
 
     def measured(self, dataset: Dataset, accuracy: float) -> Term:
         return self.term(dataset.clusters.redshift, dataset.clusters.richness, above=False)

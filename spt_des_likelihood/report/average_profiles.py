@@ -12,7 +12,7 @@ from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.stacked.calibration import StackedCalibration
 from spt_des_likelihood.likelihood.stacked.estimator import AnnulusWeights, Rings, StackedAnnuli
 from spt_des_likelihood.likelihood.stacked.stacking import FixedStacks
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, joined_rows
 from spt_des_likelihood.report.figures import (
     MODEL_COLOUR,
     PER_SQUARE_PARSEC,
@@ -104,7 +104,7 @@ class ProfileReport:
         profiles = dataset.des_profiles
         assert profiles is not None
         if dataset.des_outskirts:
-            profiles = profiles.joined(dataset.des_outskirts)
+            profiles = joined_rows([profiles, dataset.des_outskirts])
         innermost = np.full(len(dataset.clusters.xi), np.inf)
         np.minimum.at(innermost, used.cluster, used.theta_arcmin)
         return StackedAnnuli(dataset, profiles.select(profiles.theta_arcmin >= innermost[profiles.cluster]))

@@ -3,7 +3,7 @@
 import difflib
 import io
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import redirect_stdout
 from typing import Any, NoReturn
 
@@ -17,6 +17,11 @@ from spt_des_likelihood.stages.ini_files import prior_sources
 _OPTIONAL_PIPELINE_KEYS = ("priors", "likelihoods", "extra_output", "fast_slow")
 #: Names that one might guess for an option of ours.
 _GUESSES = {"key": "blinding_key", "z_min": "redshift_min", "z_max": "redshift_max"}
+
+
+def given_options(ini: Any, section: str, names: Iterable[str]) -> dict[str, str]:
+    """The text of each of these options that is set and not blank, without any quotes around it."""
+    return {name: text for name in names if (text := ini.get(section, name, fallback="").strip("'\" "))}
 
 
 def check_placement(ini: Any, our_options: Collection[str]) -> None:

@@ -25,7 +25,7 @@ from spt_des_likelihood.stages.block import (
     REJECTION,
     read_universe,
 )
-from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used
+from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used, given_options
 from spt_des_likelihood.stages.runs.failures import as_set_up_error
 
 #: Options that every stage takes, and on which all must agree. They belong in [DEFAULT].
@@ -123,7 +123,7 @@ class Stage(ABC):
         for name, _ in ini.items(section, raw=True, defaults=False):
             if name not in known and name not in _COSMOSIS_OPTIONS:
                 raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, known)}")
-        given = {name: text for name in known if (text := ini.get(section, name, fallback="").strip("'\" "))}
+        given = given_options(ini, section, known)
         own = {name: given.pop(name) for name in _StageOptions.model_fields if name in given}
         return given, validated(_StageOptions, own, f"[{section}]")
 
@@ -176,7 +176,7 @@ def _begin_analysis(pipeline: Any) -> None:
     check_placement(ini, [*Settings.model_fields, *_StageOptions.model_fields])
     internals.adopt(pipeline)
     if not any("follow_up" in stage.options for stage in ours.values()):  # it still says what `masses` uses
-        merged["follow_up"] = ini.get("DEFAULT", "follow_up", fallback="").strip("'\" ") or None
+        merged["follow_up"] = given_options(ini, "DEFAULT", ["follow_up"]).get("follow_up")
     settings = validated(schema, merged, "options")
     pipeline.analysis = Analysis(pipeline, first["dataset"], settings, stages, own_modules)
     check_priors_are_used(pipeline)

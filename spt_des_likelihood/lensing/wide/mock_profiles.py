@@ -9,6 +9,7 @@ from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.manifest import MockSources
 from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
+from spt_des_likelihood.lensing.annuli import mean_radius
 from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges, rescale_factors
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
 from spt_des_likelihood.numerics.arrays import Floats
@@ -37,7 +38,7 @@ def draw_profiles(
     sources = generator.poisson(expected[:, None] * (rescale > 0))
     profiles = ShearProfiles(
         cluster=cluster,
-        theta_arcmin=2 / 3 * (outer**3 - inner**3) / (outer**2 - inner**2),
+        theta_arcmin=mean_radius(inner, outer),
         g_t=generator.standard_normal(len(cluster)),
         g_t_error=noise_scale * galaxies.shape_noise / np.sqrt(np.maximum(sources.sum(axis=1), 1)),
         weight=sources / np.where(rescale > 0, rescale, 1) ** 2,

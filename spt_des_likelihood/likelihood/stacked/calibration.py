@@ -25,7 +25,7 @@ from spt_des_likelihood.likelihood.stacked.estimator import Rings, StackedAnnuli
 from spt_des_likelihood.likelihood.stacked.marginal import StackFit
 from spt_des_likelihood.likelihood.stacked.settings import StackSettings
 from spt_des_likelihood.likelihood.stacked.stacking import FixedStacks, PublishedStacks
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
 from spt_des_likelihood.numerics.normal import LN_SQRT_2PI
 from spt_des_likelihood.observables.registry import Observables
 from spt_des_likelihood.observables.sz import ln_zeta_for
@@ -109,7 +109,7 @@ def _chosen_annuli(dataset: Dataset, options: StackSettings, follow_up: Sequence
             f"{lensing.inner_radius:g} Mpc/h; use that or more"
         )
     if options.radius_max and dataset.des_outskirts:
-        profiles = profiles.joined(dataset.des_outskirts)
+        profiles = joined_rows([profiles, dataset.des_outskirts])
     redshift = dataset.clusters.redshift[profiles.cluster]
     radius = fiducial_radius(profiles.theta_arcmin, redshift)
     chosen = radius >= (options.radius_min or 0)

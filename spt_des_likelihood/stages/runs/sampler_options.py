@@ -8,7 +8,7 @@ from pydantic import Field
 from spt_des_likelihood.dataset.documents import AnyCase, Schema, validated
 from spt_des_likelihood.inference.convergence import LEAST_EFFECTIVE_SIZE
 from spt_des_likelihood.inference.sampler import EFFECTIVE_SIZE, WALKERS, Goal
-from spt_des_likelihood.stages.ini_checks import refuse_near_misses
+from spt_des_likelihood.stages.ini_checks import given_options, refuse_near_misses
 
 _STRETCH_WALKERS = 64
 
@@ -34,11 +34,6 @@ class _Choices(Schema):
     finish: bool = True
 
 
-def _given(ini: Any, section: str, schema: type[Schema]) -> dict[str, str]:
-    texts = {name: ini.get(section, name, fallback="").strip("'\" ") for name in schema.model_fields}
-    return {name: text for name, text in texts.items() if text}
-
-
 def guided_options(ini: Any, sampler: str) -> GuidedOptions | None:
     """None if that sampler is to take no guided steps.
 
@@ -49,8 +44,8 @@ def guided_options(ini: Any, sampler: str) -> GuidedOptions | None:
     if ini.has_section(sampler):
         names = [name for name, _ in ini.items(sampler, raw=True, defaults=False)]
         refuse_near_misses(sampler, names, [*GuidedOptions.model_fields, *_Choices.model_fields])
-    choices = validated(_Choices, _given(ini, sampler, _Choices), f"[{sampler}]")
-    given = _given(ini, sampler, GuidedOptions)
+    choices = validated(_Choices, given_options(ini, sampler, _Choices.model_fields), f"[{sampler}]")
+    given = given_options(ini, sampler, GuidedOptions.model_fields)
     if sampler == "multinest":
         is_guided = choices.finish
     else:
