@@ -149,6 +149,11 @@ class Analysis:
         return self._point(lambda each: each.start)
 
     @property
+    def limits(self) -> tuple[Parameters, Parameters]:
+        """The lowest and the highest value of each of our parameters."""
+        return self._point(lambda each: each.limits[0]), self._point(lambda each: each.limits[1])
+
+    @property
     def is_emulated(self) -> bool:
         return "cosmology" in self.stages and self.settings.power == "emulator"
 
@@ -166,9 +171,9 @@ class Analysis:
     def _check_values(self) -> None:
         with blaming(self.values_file):
             check_names(self._given, self._known, shared=self.shared)
-            highest = self._point(lambda each: each.limits[1])
+            lowest, highest = self.limits
             if "cosmology" in self.stages or not self.shared:  # else another module may spell it as it likes
-                check_values(self._point(lambda each: each.limits[0]))
+                check_values(lowest)
                 check_values(highest)
             are_fixed = all(each.is_fixed() for each in self._given.get(CORRELATION, {}).values())
             check_possible(highest, self._known, with_correlations=are_fixed)
