@@ -129,8 +129,8 @@ def test_tinker_matches_colossus_on_the_same_spectrum(overdensity):
     radii = np.exp(ln_lagrangian_radii(PLAIN)) * PLAIN.h0
     ln_sigma = np.log([theirs.sigma(radii, z) for z in REDSHIFTS]).T
     slope = np.tile(theirs.sigma(radii, derivative=True)[:, None] / 3, len(REDSHIFTS))
-    ours = Tinker08(overdensity)(
-        LinearTheory(background(PLAIN), MassVariance(ln_sigma, slope, 0.8), 0.3, 0.3)
+    ours = Tinker08(overdensity).ln_density(
+        LinearTheory(PLAIN, background(PLAIN), MassVariance(ln_sigma, slope, 0.8))
     )
     low_mass = MASSES < 1e15
     for column in np.flatnonzero(REDSHIFTS < 0.6):
@@ -153,7 +153,9 @@ def test_other_spellings_give_the_same_cosmology(amplitude):
     }
     other[amplitude] = usual.a_s if amplitude == "a_s" else np.log(1e10 * usual.a_s)
     np.testing.assert_allclose(
-        Tinker08(Overdensity(200))(solve(other).theory), Tinker08(Overdensity(200))(usual.theory), atol=1e-9
+        Tinker08(Overdensity(200)).ln_density(solve(other).theory),
+        Tinker08(Overdensity(200)).ln_density(usual.theory),
+        atol=1e-9,
     )
 
 

@@ -124,8 +124,8 @@ def test_other_mass_functions_match_colossus_on_its_own_spectrum(fit, definition
     radii = np.exp(ln_lagrangian_radii(FIDUCIAL)) * 0.7
     slope = np.tile(theirs.sigma(radii, derivative=True)[:, None] / 3, len(REDSHIFTS))
     variance = MassVariance(np.log([theirs.sigma(radii, z) for z in REDSHIFTS]).T, slope, 0.8)
-    ours = mass_functions()[fit](Overdensity(float(definition[:-1]), definition[-1] == "c"))(
-        LinearTheory(background(FIDUCIAL), variance, 0.3, 0.3)
+    ours = mass_functions()[fit](Overdensity(float(definition[:-1]), definition[-1] == "c")).ln_density(
+        LinearTheory(FIDUCIAL, background(FIDUCIAL), variance)
     )
     for column in (0, 6, 12):
         expected = mass_function.massFunction(

@@ -1,6 +1,7 @@
 """The abundance of halos: a published fit, its nuisance parameters, and free growth in bins of redshift."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, MassFunction
+from spt_des_likelihood.cosmology.mass_functions.ranges import breaches, own_values
 from spt_des_likelihood.cosmology.power.variance import MassVariance
+from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
@@ -61,16 +64,41 @@ class HaloModel:
     def __init__(self, fit: MassFunction, growth_edges: tuple[float, ...] = ()) -> None:
         self.fit, self.growth_edges = fit, growth_edges
         self.growth = GROWTH.filled(range(1, len(growth_edges) + 2) if growth_edges else ())
-        self.sections = [NUISANCE, self.growth]
+        self.sections = [NUISANCE, self.growth, *fit.sections]
 
     def universe(self, parameters: Parameters, theory: LinearTheory) -> Universe:
         """ln(dn/dln M) = the fit at (amplitude_n sigma) + ln_amplitude + mass_slope ln(M / PIVOT_MASS)."""
-        variances = self._variances(parameters, theory.variance)
-        table = np.concatenate([self.fit(theory._replace(variance=each)) for each in variances], axis=1)
+        cosmology, background, variance, _ = theory
+        if self.fit.ranges:
+            self.check_range(
+                "the point", [(parameters, cosmology.quantities | {"sigma_8": variance.sigma_8})]
+            )
+        for section in self.fit.sections:
+            section.read(parameters)  # this rejects a value of the wrong sign
+        bins = (
+            LinearTheory(cosmology, background, each, parameters)
+            for each in self._variances(parameters, variance)
+        )
+        table = np.concatenate([self.fit.ln_density(each) for each in bins], axis=1)
         if NUISANCE.name in parameters:
             nuisance = NUISANCE.read(parameters)
             table += nuisance["ln_amplitude"] + nuisance["mass_slope"] * MASS_GRID.nodes[:, None]
-        return Universe(theory.background, table, self.growth_edges)
+        return Universe(background, table, self.growth_edges)
+
+    def check_range(self, subject: str, points: Iterable[tuple[Parameters, Mapping[str, float]]]) -> None:
+        """Refuse `points` outside the fit's `ranges`. Each has the cosmological quantities that are known."""
+        found: list[str] = []
+        for parameters, known in points:
+            found += breaches(self.fit, {**known, **own_values(self.fit, parameters)})
+            if "sigma_8" in known:
+                for name, amplitude in {**self.growth.defaults, **parameters.get(GROWTH.name, {})}.items():
+                    binned = breaches(self.fit, {"sigma_8": amplitude * known["sigma_8"]})
+                    found += [f"[{GROWTH.name}] {name} times {each}" for each in binned]
+        if found:
+            raise InputError(
+                f"{subject} leaves the range of the mass function {self.fit.name}, which needs "
+                f"{' and '.join(dict.fromkeys(found))}; stay inside it, or use another mass_function"
+            )
 
     def binned_sigma_8(
         self, parameters: Parameters, variance: MassVariance, span: tuple[float, float]

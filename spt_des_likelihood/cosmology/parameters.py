@@ -96,6 +96,14 @@ class Cosmology(NamedTuple):
         """Density parameter of the matter that forms halos: CDM and baryons."""
         return self.omega_m - self.omnuh2 / self.h0**2
 
+    @property
+    def quantities(self) -> dict[str, float]:
+        """Its fields and their other spellings, by the names of a values file, and "w + wa"."""
+        physical = {"ommh2": self.omega_m * self.h0**2, "omch2": self.omch2, "omnuh2": self.omnuh2}
+        fractions = {"omega_b": self.ombh2, "omega_c": self.omch2, "omega_nu": self.omnuh2}
+        others = {name: each / self.h0**2 for name, each in fractions.items()}
+        return self._asdict() | physical | others | {"hubble": 100 * self.h0, "w + wa": self.w + self.wa}
+
 
 def check_spellings(names: Collection[str]) -> None:
     """Raise `InputError` unless `names` set each cosmological quantity exactly once."""

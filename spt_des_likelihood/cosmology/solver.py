@@ -25,7 +25,7 @@ class Solution(NamedTuple):
 
     @property
     def theory(self) -> LinearTheory:
-        return LinearTheory(self.background, self.variance, self.cosmology.omega_m, self.cosmology.omega_cb)
+        return LinearTheory(self.cosmology, self.background, self.variance)
 
 
 class CosmologySolver:

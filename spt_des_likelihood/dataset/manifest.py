@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
 from spt_des_likelihood.cosmology.halos import HaloModel
 from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity, mass_functions
+from spt_des_likelihood.cosmology.mass_functions.ranges import check_survey
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
 from spt_des_likelihood.dataset.tables.descriptions import RedshiftEntry, TableEntry
 
@@ -150,7 +151,7 @@ class Manifest(Schema):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         lowest = self.redshift_range[0]
-        self.halos.fit.check_range(lowest)
+        check_survey(mass_functions()[self.mass_function], self.overdensity, self.redshift_range)
         if any(low >= high for low, high in pairwise([lowest, *self.growth_edges, self.redshift_range[1]])):
             raise ValueError(
                 "'growth_edges' are the redshifts between the bins; they must rise, inside the range"

@@ -77,7 +77,7 @@ class Observables:
     def needed(self, follow_up: Iterable[str] = (), dataset: Dataset | None = None) -> list[Section]:
         """The sections of the selection, and of some `follow_up`: a `dataset`'s, or else a mock's."""
         span = np.array(self.survey.manifest.redshift_range)
-        sections = [*self.detection.needs(span), _correlations()]
+        sections = [*self.halos.fit.sections, *self.detection.needs(span), _correlations()]
         if np.any(self.survey.fields.richness_cut >= 0):
             sections += self.confirmation.needs(span)
         for name in follow_up:

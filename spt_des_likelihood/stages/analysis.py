@@ -178,15 +178,17 @@ class Analysis:
             are_fixed = all(each.is_fixed() for each in self._given.get(CORRELATION, {}).values())
             check_possible(highest, self._known, with_correlations=are_fixed)
 
+    def cosmological_corners(self) -> list[dict[str, float]]:
+        """Of the prior. Every derived parameter is monotonic in the given ones, so these bound its range."""
+        given = self._given.get(COSMOLOGY, {})
+        limits = {name: set(map(float, each.limits)) for name, each in given.items() if name in NAMES}
+        return [dict(zip(limits, corner, strict=True)) for corner in itertools.product(*limits.values())]
+
     def check_emulator_range(self) -> None:
-        """Every derived parameter is monotonic in the given ones, so the corners of the prior decide."""
-        limits = {
-            name: set(map(float, p.limits)) for name, p in self._given[COSMOLOGY].items() if name in NAMES
-        }
         with blaming(self.values_file):
-            for corner in itertools.product(*limits.values()):
+            for corner in self.cosmological_corners():
                 try:
-                    design.check_range(cosmology_from(dict(zip(limits, corner, strict=True))))
+                    design.check_range(cosmology_from(corner))
                 except ImpossiblePoint as cause:
                     raise InputError(f"in a corner of the prior {cause}; narrow the prior") from None
 

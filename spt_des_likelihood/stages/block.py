@@ -8,6 +8,7 @@ from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, MASSES, REDSHIFTS
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory
+from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.errors import InputError
@@ -34,6 +35,8 @@ OUTPUTS = (
 REJECTION = "spt_des", "rejected"
 
 _DISTANCE_REDSHIFTS = np.expm1(DISTANCE_GRID.nodes)
+#: With omega_cb, h0 and omega_k, these are the cosmology that the tables were made for.
+_WITH_VARIANCE = ("omega_m", "ombh2", "n_s", "w", "wa")
 
 
 def write_cosmology(block: Any, solution: Solution) -> None:
@@ -47,8 +50,8 @@ def write_cosmology(block: Any, solution: Solution) -> None:
     block.put_double_array_nd(VARIANCE, "ln_sigma", solution.variance.ln_sigma)
     block.put_double_array_nd(VARIANCE, "dlnsigma_dlnm", solution.variance.slope)
     block.put_double(VARIANCE, "sigma_8", solution.variance.sigma_8)
-    block.put_double(VARIANCE, "omega_m", solution.cosmology.omega_m)
-    block.put_double(VARIANCE, "omega_cb", solution.cosmology.omega_cb)
+    for name in ("omega_cb", *_WITH_VARIANCE):
+        block.put_double(VARIANCE, name, getattr(solution.cosmology, name))
 
 
 def read_background(block: Any) -> Background:
@@ -66,8 +69,13 @@ def read_theory(block: Any) -> LinearTheory:
         block.get_double_array_nd(VARIANCE, "dlnsigma_dlnm"),
         block.get_double(VARIANCE, "sigma_8"),
     )
-    omega_m, omega_cb = block.get_double(VARIANCE, "omega_m"), block.get_double(VARIANCE, "omega_cb")
-    return LinearTheory(read_background(block), variance, omega_m, omega_cb)
+    background, values = (
+        read_background(block),
+        {name: block.get_double(VARIANCE, name) for name in _WITH_VARIANCE},
+    )
+    values["omega_nu"] = values["omega_m"] - block.get_double(VARIANCE, "omega_cb")
+    cosmology = cosmology_from(values | {"h0": background.h0, "omega_k": background.omega_k})
+    return LinearTheory(cosmology, background, variance)
 
 
 def write_mass_function(block: Any, universe: Universe) -> None:

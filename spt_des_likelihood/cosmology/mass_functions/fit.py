@@ -1,18 +1,21 @@
 """What a mass function must provide."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cache
+from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, FIDUCIAL, Background, background
-from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASSES
+from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, Background
+from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASSES, MAX_CLUSTER_REDSHIFT
+from spt_des_likelihood.cosmology.parameters import Cosmology
 from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.discovery import kinds_in
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.parameters import Parameters, Section
 
 
 class Overdensity(NamedTuple):
@@ -33,10 +36,10 @@ class Overdensity(NamedTuple):
 class LinearTheory(NamedTuple):
     """All that a mass function may depend on."""
 
+    cosmology: Cosmology
     background: Background
-    variance: MassVariance
-    omega_m: float
-    omega_cb: float  #: of the matter that forms halos: CDM and baryons
+    variance: MassVariance  #: in a growth bin, its sigma and sigma_8 hold that bin's amplitude
+    parameters: Parameters = MappingProxyType({})  #: for the `read` of the mass function's own `sections`
 
     @property
     def ln_expansion_rate(self) -> Floats:
@@ -44,11 +47,20 @@ class LinearTheory(NamedTuple):
         return DISTANCE_TO_REDSHIFT_GRID @ self.background.ln_expansion_rate
 
 
-class MassFunction(ABC):
-    """dn/dln M = f(sigma) (rho_cb / M) |dln sigma / dln M|, for one definition of the mass."""
+class MassFunction:
+    """The abundance of halos, for one definition of the mass. Define `ln_multiplicity` or `ln_density`.
+
+    Each gives a table of shape (`MASSES`, `REDSHIFTS`), which must be finite and smooth.
+    """
 
     name: ClassVar[str]
-    #: Its valid range: the overdensities relative to the mean density,
+    #: Its own parameters.
+    sections: ClassVar[tuple[Section, ...]] = ()
+    #: Its valid range: the lowest and highest of any of those, of sigma_8, or of `Cosmology.quantities`;
+    ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    #: the highest redshift;
+    max_redshift: ClassVar[float] = MAX_CLUSTER_REDSHIFT
+    #: the overdensities relative to the mean density;
     overdensities: ClassVar[tuple[float, float]] = (200, 3200)
     #: and the only definitions that it was fitted for, if it is not for all.
     definitions: ClassVar[tuple[str, ...]] = ()
@@ -56,26 +68,14 @@ class MassFunction(ABC):
     def __init__(self, overdensity: Overdensity) -> None:
         self.overdensity = overdensity
 
-    @abstractmethod
     def ln_multiplicity(self, theory: LinearTheory) -> Floats:
-        """ln f(sigma), shape (`MASS_GRID`, `REDSHIFT_GRID`)."""
+        """ln f(sigma)."""
+        raise InputError(f"the mass function {self.name} must define ln_multiplicity or ln_density")
 
-    def __call__(self, theory: LinearTheory) -> Floats:
-        """ln(dn/dln M) in (h/Mpc)^3, in the same shape."""
-        number_density = theory.omega_cb * CRITICAL_DENSITY_TODAY / MASSES[:, None]
+    def ln_density(self, theory: LinearTheory) -> Floats:
+        """ln(dn/dln M) in (h/Mpc)^3, comoving. By default ln[f (rho_cb / M) |dln sigma / dln M|]."""
+        number_density = theory.cosmology.omega_cb * CRITICAL_DENSITY_TODAY / MASSES[:, None]
         return self.ln_multiplicity(theory) + np.log(number_density * np.abs(theory.variance.slope))
-
-    def check_range(self, lowest_redshift: float) -> None:
-        """Raise `InputError` if, in the fiducial cosmology, the definition leaves the valid range."""
-        (low, high), ln_rate = self.overdensities, background(FIDUCIAL).at([lowest_redshift])[1][0]
-        ln_highest = self.overdensity.ln_over_mean(FIDUCIAL.omega_m, math.log1p(lowest_redshift), ln_rate)
-        if self.overdensity.value < low or ln_highest > math.log(high) + 1e-9:
-            raise InputError(
-                f"'mass_definition' is {self.overdensity}, but the mass function holds only for {low} to "
-                f"{high} times the mean density; use one that stays inside that over the redshift_range"
-            )
-        if self.definitions and str(self.overdensity) not in self.definitions:
-            raise InputError(f"the mass function {self.name} is only for {', '.join(self.definitions)}")
 
 
 @cache

@@ -22,7 +22,7 @@ class _OurCosmology:
     flat = True  # so that the collapse threshold follows Omega_m(z)
 
     def __init__(self, theory: LinearTheory) -> None:
-        self.Om0, self.h = theory.omega_m, theory.background.h0
+        self.Om0, self.h = theory.cosmology.omega_m, theory.cosmology.h0
         self._squared_rate = np.exp(2 * theory.ln_expansion_rate)
 
     def rho_c(self, _: Floats) -> Floats:

@@ -32,7 +32,7 @@ class Tinker08(MassFunction):
 
     def ln_multiplicity(self, theory: LinearTheory) -> Floats:
         stretch, ln_sigma = REDSHIFT_GRID.nodes, theory.variance.ln_sigma
-        ln_delta = self.overdensity.ln_over_mean(theory.omega_m, stretch, theory.ln_expansion_rate)
+        ln_delta = self.overdensity.ln_over_mean(theory.cosmology.omega_m, stretch, theory.ln_expansion_rate)
         beyond = np.maximum(ln_delta - _PARAMETERS.x[-1], 0)
         amplitude, a, b, c = _PARAMETERS(ln_delta - beyond + _OVERSHOOT * np.tanh(beyond / _OVERSHOOT))
         alpha = 10 ** -((0.75 * math.log(10) / (ln_delta - math.log(75))) ** 1.2)
