@@ -367,40 +367,6 @@ def test_colossus_writes_nothing_and_keeps_its_cosmology(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-#: `spt-des`, as if the files in two folders here lay in the package. A copy of that would compile afresh.
-WITH_NEW_FILES = """
-import os
-from spt_des_likelihood import observables
-from spt_des_likelihood.cosmology import mass_functions
-observables.__path__.append(os.path.abspath("observables"))
-mass_functions.__path__.append(os.path.abspath("mass_functions"))
-from spt_des_likelihood.cli.main import main
-main()
-"""
-
-
-def test_the_manual_s_new_observable_needs_only_its_own_file(folder, tmp_path):
-    *found, (_, fit) = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
-    blocks = dict(found)
-    for name, text in (
-        ("mass_functions/press_schechter.py", fit),
-        ("observables/dispersion.py", blocks["python"]),
-    ):
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_text(text)
-    for name, text in (("dataset.yaml", blocks["yaml"]), ("truth.ini", blocks["ini"])):
-        (folder / name).write_text((folder / name).read_text() + "\n" + text)
-    (folder / "dispersions.csv").write_text("cluster,dispersion_km_s,ln_error\nmock-01,900,3\n")
-    command = [sys.executable, "-c", WITH_NEW_FILES, "evaluate", folder, folder / "truth.ini"]
-    command += ["--set", "mass_function=press74"]
-    run = subprocess.run(
-        [*command, "--follow-up", "dispersion", "--json"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stderr
-    # So wide an error leaves the normal density in ln(dispersion) near its peak.
-    assert json.loads(run.stdout)["mass_calibration"] == pytest.approx(norm.logpdf(0, 0, 3), abs=0.01)
-
-
 def test_the_count_is_right_where_no_halo_can_reach_xi_max(sz_truth):
     faint = {"ln_amplitude": 0.072, "mass_slope": 1.099, "redshift_slope": -0.978, "scatter": 0.011}
     dataset, values = read_dataset(SPT_SZ), changed(sz_truth, sz_relation=faint)

@@ -39,6 +39,7 @@ def init(directory: Path) -> None:
             "modules/*/*.yaml",
             "mocks/*.yaml",
             "mocks/demo/*",
+            "mocks/more_follow_up/*",
             "mocks/spt_sz/*",
             "mocks/next_generation/*",
         ):

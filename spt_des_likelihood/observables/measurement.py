@@ -1,6 +1,7 @@
 """An observable that a dataset holds as one table, with a row for each measured cluster."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,46 @@ from spt_des_likelihood.dataset.catalogue import Clusters, Dataset, Measurements
 from spt_des_likelihood.dataset.manifest import FILE_NAME
 from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.integration.relation import scattered
+from spt_des_likelihood.integration.relation import Relation, scattered
 from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.noise import LogNormalNoise, NormalNoise
 from spt_des_likelihood.observables.observable import Observable, Population
 
 
-class Measurement(Observable):
+class Measurement(Observable, ABC):
     """Its `name` is its key under `measurements` in dataset.yaml."""
 
     @abstractmethod
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:
         """Check `table`, which has a row for each of these `rows` of `clusters`, and make its term."""
 
+    def term_of(
+        self, rows: Integers, relation: Callable[[Conditions], Relation], data: NormalNoise | LogNormalNoise
+    ) -> Term:
+        """For `data` with one of the usual kinds of noise."""
+        return Term(
+            latent=self.latent,
+            sightlines=rows,
+            relation=relation,
+            data=data,
+            guess=data.guess,
+            order=data.order,
+        )
+
     def plan(self, xi: Floats, redshift: Floats, relative_error: float) -> dict[str, Floats]:
         """For mocks: a table of typical values, which must not depend on the true masses."""
-        raise InputError(f"mocks cannot have '{self.name}'; remove its 'targets' from {FILE_NAME}")
+        raise self._cannot_be_drawn()
 
     def observe(self, planned: Any, latent: Floats, deviates: Floats) -> dict[str, Floats]:
         """For mocks: the columns that change, given the plan's `Term.data` and unit-normal noise."""
-        raise NotImplementedError
+        raise self._cannot_be_drawn()
+
+    def _cannot_be_drawn(self) -> InputError:
+        return InputError(
+            f"mocks cannot have '{self.name}'; give its class the methods plan and observe, "
+            f"or remove its 'targets' from {FILE_NAME}"
+        )
 
     def measured(self, dataset: Dataset, accuracy: float) -> Term:
         return self.term(*dataset.measurements[self.name], dataset.clusters)

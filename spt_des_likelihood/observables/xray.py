@@ -5,7 +5,6 @@ catalogue has it: Y [aperture / (d r500)]^aperture_slope d^2.5, where d is its d
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.tables.table import Table
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.integration.relation import PowerLaw
-from spt_des_likelihood.integration.term import Conditions, Guess, Term
+from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.lensing.nfw import ln_halo_radius, ln_mass_ratio
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
-from spt_des_likelihood.numerics.normal import ln_normal_pdf
-from spt_des_likelihood.numerics.simd.records import record
+from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.observables.measurement import Measurement
+from spt_des_likelihood.observables.noise import NormalNoise
 from spt_des_likelihood.parameters import Parameter, Section
 
 XRAY_RELATION = Section(
@@ -35,17 +33,6 @@ XRAY_RELATION = Section(
 )
 #: Turns another mass definition into M500c.
 _CONCENTRATION = 3.5
-
-
-@record
-class _MeasuredY(NamedTuple):
-    y_x: Real
-    inverse_error: Real
-    ln_error: Real
-
-    def ln_likelihood(self, ln_y: Real) -> Real:
-        """ln Normal(y_x | Y, error), a density in Y_X."""
-        return ln_normal_pdf((self.y_x - np.exp(ln_y)) * self.inverse_error) - self.ln_error
 
 
 class Xray(Measurement):
@@ -84,15 +71,7 @@ class Xray(Measurement):
                 ln_scatter=math.log(values["scatter"]),
             )
 
-        typical = np.maximum(y_x, error)
-        return Term(
-            latent=self.latent,
-            sightlines=rows,
-            relation=relation,
-            data=_MeasuredY(y_x, 1 / error, np.log(error)),
-            guess=Guess(np.log(typical), (typical / error) ** 2),
-            order=np.array([3, 5, 8])[np.digitize(error / typical, [0.08, 0.2])],
-        )
+        return self.term_of(rows, relation, NormalNoise.of(y_x, error))
 
     def plan(self, xi: Floats, redshift: Floats, relative_error: float) -> dict[str, Floats]:
         """The aperture and the error follow a rough M500c from xi, for a field of SPT-SZ's depth."""
@@ -106,5 +85,5 @@ class Xray(Measurement):
             "distance_mpc": distance / (1 + redshift) / FIDUCIAL.h0,
         }
 
-    def observe(self, planned: _MeasuredY, latent: Floats, deviates: Floats) -> dict[str, Floats]:
-        return {"y_x": np.exp(latent) + deviates / planned.inverse_error}
+    def observe(self, planned: NormalNoise, latent: Floats, deviates: Floats) -> dict[str, Floats]:
+        return {"y_x": planned.drawn(latent, deviates)}
