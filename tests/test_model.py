@@ -21,7 +21,7 @@ from spt_des_likelihood.lensing.nfw import Radius
 from spt_des_likelihood.lensing.wide.wide_curves import WideCurves
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel, miscentered_halo, surface_densities
 from spt_des_likelihood.numerics.simd.records import named
-from spt_des_likelihood.observables.richness import NOISE_MODELS
+from spt_des_likelihood.observables.richness_noise import NOISE_MODELS
 
 
 def densities(ln_mass, ln_expansion_rate, core, radius):
@@ -100,9 +100,13 @@ def test_sources_in_front_of_the_lens_or_at_it_only_dilute():
 @pytest.mark.parametrize("intrinsic", [6.0, 30.0])
 def test_richness_density_cut_and_draws_are_one_distribution(name, intrinsic):
     noise, ln_intrinsic, cut = NOISE_MODELS[name], np.log(intrinsic), 1.1 * intrinsic
-    above = np.exp(noise.above(cut, np.log(cut)).ln_likelihood(ln_intrinsic))
-    density = quad(lambda x: np.exp(noise.measured(x, np.log(x)).ln_likelihood(ln_intrinsic)), cut, 400)
-    assert density[0] == pytest.approx(above, rel=1e-6)
+
+    def probability(richness, added_variance, above=False):
+        return np.exp(noise.data(richness, added_variance, above=above).ln_likelihood(ln_intrinsic))
+
+    for added_variance in noise.added_variance(intrinsic, np.array([0.3 * intrinsic, 0.0])):
+        above = probability(cut, added_variance, above=True)
+        assert quad(probability, cut, 400, args=(added_variance,))[0] == pytest.approx(above, rel=1e-6)
     draws = noise.observe(ln_intrinsic, np.random.default_rng(0).standard_normal(100_000))
     assert np.mean(draws > cut) == pytest.approx(above, abs=0.006)
 

@@ -9,7 +9,15 @@ from conftest import spt_des
 
 from spt_des_likelihood import ClusterLikelihood, read_dataset, read_values
 
-CASES = ["fiducial", "correlated", "dark_energy", "massless", "narrow_scatter", "far_from_data"]
+CASES = [
+    "fiducial",
+    "correlated",
+    "dark_energy",
+    "massless",
+    "narrow_scatter",
+    "far_from_data",
+    "richness_outliers",
+]
 
 
 @pytest.mark.parametrize("power", ["emulator", "camb"])

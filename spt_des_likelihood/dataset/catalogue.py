@@ -48,6 +48,7 @@ class Clusters(NamedTuple):
     optical_ra_deg: Floats
     optical_dec_deg: Floats
     masked_fraction: Floats  #: of the optical image within 1 arcmin of the centre
+    richness_error: Floats  #: noise that this cluster has beyond the noise model's
 
     @classmethod
     def of(cls, **columns: Any) -> "Clusters":
@@ -226,6 +227,11 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         optical_ra_deg=optional("optical_ra_deg", unit="deg", within=(-360, 360)),
         optical_dec_deg=optional("optical_dec_deg", unit="deg", within=(-90, 90)),
         masked_fraction=optional("masked_fraction", within=(0, 1)),
+        richness_error=optional("richness_error", within=(0, 5000)),
+    )
+    table.require(
+        np.isfinite(clusters.richness) | ~(clusters.richness_error > 0),
+        "'richness_error' is given without a 'richness'; give both or neither",
     )
 
     cut = survey.richness_cut(clusters.field, clusters.redshift)

@@ -14,8 +14,12 @@ from spt_des_likelihood.dataset.tables.table import Table
 
 
 def data_digest(dataset: Dataset) -> str:
-    """The `digest` of all that a dataset holds, but for its notes."""
-    return digest(dataclasses.replace(dataset, notes=[]))
+    """The `digest` of all that a dataset holds, but for its notes.
+
+    Chains hold it, so the last column, `richness_error`, counts only where it is given.
+    """
+    clusters = dataset.clusters if np.any(dataset.clusters.richness_error > 0) else dataset.clusters[:-1]
+    return digest(vars(dataset) | {"clusters": clusters, "notes": []})
 
 
 def prior_files_digest(parameters: Iterable[Any]) -> str:

@@ -6,9 +6,19 @@ latents, the mass, and last any inner latent.
 
 from typing import NamedTuple
 
-from spt_des_likelihood.integration.integrand import Methods, write_relation
+import numpy as np
+
+from spt_des_likelihood.integration.integrand import (
+    MASS_TERM,
+    Integrand,
+    Methods,
+    write_cholesky,
+    write_relation,
+)
+from spt_des_likelihood.integration.relation import Outliers
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
-from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.jit import allocating, formula
+from spt_des_likelihood.numerics.simd.lanes import empty_lanes, gather, in_every_lane
 from spt_des_likelihood.numerics.simd.records import apply_at
 
 
@@ -22,6 +32,77 @@ class Batch(NamedTuple):
     data: LaneArray  #: the same
     data_rows: Integers
     whitening: Floats  #: the inverse Cholesky factor of the correlations; 0 for the mass
+    outlying: int  #: the outer variable that has an outlier's offset, or -1
+    outliers: Outliers
+
+
+class BatchRoom(NamedTuple):
+    """For the tables of one batch after another."""
+
+    tables: tuple[LaneArray, Integers, LaneArray, Integers, Floats]  #: as in `Batch`
+    latents: Integers
+
+
+@allocating
+def empty_batch_room(integrand: Integrand, variables: int) -> BatchRoom:
+    rows = max([len(table) for table in integrand.data + integrand.relations])
+    relation_rows, data_rows, latents = np.zeros((3, variables), dtype=np.int64)
+    relation, data = empty_lanes(variables, rows), empty_lanes(variables, rows)
+    return BatchRoom((relation, relation_rows, data, data_rows, np.zeros((variables, variables))), latents)
+
+
+@formula
+def load_batch(integrand: Integrand, terms: Integers, columns: Integers, room: BatchRoom) -> Batch:
+    """With these `columns` of each term's tables in the lanes, shape (variables, WIDTH)."""
+    relation, relation_rows, data, data_rows, whitening = room.tables
+    mass, outlying = 0, -1
+    for variable, term in enumerate(terms):
+        room.latents[variable] = integrand.latent[term]
+        data_rows[variable] = _load(integrand.data[term], columns[variable], data[variable])
+        if term == MASS_TERM:
+            mass = variable
+        else:
+            relation_rows[variable] = _load(integrand.relations[term], columns[variable], relation[variable])
+            outlying = variable if integrand.latent[term] == integrand.outlying else outlying
+    write_cholesky(integrand.correlation, room.latents[: len(terms)], whitening)
+    _invert_lower_triangle(whitening, len(terms))
+    whitening[mass, mass] = 0.0
+    outliers = Outliers(in_every_lane(0.0), in_every_lane(0.0), in_every_lane(0.0))
+    if outlying >= 0:
+        table, own = integrand.outliers, columns[mass]
+        outliers = Outliers(gather(table[0], own), gather(table[1], own), gather(table[2], own))
+    return Batch(
+        len(terms),
+        mass,
+        terms,
+        integrand.methods,
+        relation,
+        relation_rows,
+        data,
+        data_rows,
+        whitening,
+        outlying,
+        outliers,
+    )
+
+
+@formula
+def _load(table: Floats, columns: Integers, lanes: LaneArray) -> int:
+    for row in range(len(table)):
+        lanes[row] = gather(table[row], columns)
+    return len(table)
+
+
+@formula
+def _invert_lower_triangle(matrix: Floats, size: int) -> None:
+    for row in range(size):
+        diagonal = 1 / matrix[row, row]
+        for column in range(row):
+            total = 0.0
+            for inner in range(column, row):
+                total -= matrix[row, inner] * matrix[inner, column]
+            matrix[row, column] = total * diagonal
+        matrix[row, row] = diagonal
 
 
 @formula

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
-from spt_des_likelihood.integration.relation import PowerLaw
+from spt_des_likelihood.integration.relation import Outliers, PowerLaw
 from spt_des_likelihood.integration.term import Conditions, DetectionTerm, Term
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.polynomials import clip, horner
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import Rows, address_of, apply_at, record, table_of
+from spt_des_likelihood.parameters import Parameters
 
 #: Tuples of arrays are padded to this length, so that one compiled kernel serves the usual analyses.
 _PADDED_TERMS = 8
@@ -69,6 +70,9 @@ class Integrand(NamedTuple):
     methods: Methods
     latent: Integers  #: each term's row in `correlation`; -1 for the mass
     correlation: Floats
+    #: The row in `correlation` of a latent whose halos are all outliers, or -1; and the table of `Outliers`.
+    outlying: int = -1
+    outliers: Floats = np.empty((len(Outliers._fields), 0))
 
 
 class Layout:
@@ -98,6 +102,16 @@ class Layout:
             self._latent,
             correlation,
         )
+
+    def with_outliers(self, integrand: Integrand, parameters: Parameters) -> Integrand | None:
+        """The `integrand` of those halos that are outliers, if any are."""
+        found = None
+        for term in self.terms:
+            if term.outliers and (outliers := term.outliers(parameters)):
+                table = np.zeros((len(outliers), self.column.shape[1])) if found is None else found.outliers
+                table[:, term.sightlines] = table_of(outliers, len(term.sightlines))
+                found = integrand._replace(outlying=self.latents.index(term.latent), outliers=table)
+        return found
 
     def groups(self) -> Iterator[tuple[list[int], Integers]]:
         """Each set of terms, from the outermost integral to the innermost, with its sightlines.

@@ -18,6 +18,7 @@ from spt_des_likelihood.integration.integrand import (
     write_cholesky,
     write_relation,
 )
+from spt_des_likelihood.integration.relation import Outliers
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
 from spt_des_likelihood.numerics.simd.jit import allocating, kernel
 from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes
@@ -62,13 +63,13 @@ class MonteCarlo:
             ordered = np.array(sorted(terms, key=lambda term: term == MASS_TERM))
             self._groups.append((ordered, sightlines, layout.column[ordered][:, sightlines].T.copy()))
 
-    def __call__(self, integrand: Integrand) -> Floats:
-        """ln of the integral for each sightline."""
+    def __call__(self, integrand: Integrand, of: None = None) -> Floats:
+        """A row with ln of each sightline's integral."""
         generator = np.random.Generator(np.random.SFC64(self._seed))
         result = np.zeros(self._count)
         for ordered, sightlines, columns in self._groups:
             result[sightlines] = _integrate(integrand, ordered, columns, generator)
-        return result
+        return result[None]
 
 
 @kernel
@@ -117,6 +118,10 @@ def _weigh_draws(
                 for other in range(variable + 1):
                     deviate += cluster.cholesky[variable, other] * lanes.normals[other, index]
                 values[index] += np.exp(lanes.ln_width[index]) * deviate
+            if integrand.latent[term] == integrand.outlying:
+                outliers = named(Outliers, integrand.outliers[:, cluster.column[-1]])
+                for index in range(len(draws.values)):
+                    draws.values[index] += outliers.shift + outliers.scatter * generator.standard_normal()
         if variable == 0:
             floor = _in_every_lane(np.array([FAR_BELOW]))
             apply_at(methods.latent_at[term], floor, data)

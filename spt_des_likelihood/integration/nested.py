@@ -9,6 +9,7 @@ import numpy as np
 
 from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, is_power_law
 from spt_des_likelihood.integration.mass_limits import cut_at_mass_limits
+from spt_des_likelihood.integration.offsets import Offset, after_residual, expected_residual, unseen_offset
 from spt_des_likelihood.integration.paths import NestedRoom, Paths, branch, conditional_mean
 from spt_des_likelihood.integration.relation import PowerLaw
 from spt_des_likelihood.integration.sketch import Sketch
@@ -71,7 +72,7 @@ def ln_nested_sum(batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, 
 def _is_straight(batch: Batch) -> bool:
     """Whether every outer latent follows a power law of constant scatter, which allows a shortcut."""
     for variable in range(batch.mass):
-        if not is_power_law(batch, variable):
+        if variable == batch.outlying or not is_power_law(batch, variable):
             return False
         if np.any(abs(named(PowerLaw, batch.relation[variable]).scatter_slope) > 0):
             return False
@@ -123,9 +124,24 @@ def _add_bent_relations(batch: Batch, sums: NestedRoom, count: int) -> None:
             offset = sums.coordinates[variable, path] - paths.mean[path]
             sums.deviates[variable, path] = offset * np.exp(-paths.ln_width[path])
             whitened = _whitened(batch, variable, sums.deviates, path)
+            if 0 <= batch.outlying <= variable:
+                whitened = _beyond_offset(batch, variable, whitened, paths, path)
             paths.ln_integrand[path] += ln_normal_pdf(whitened) + ln_whitening - paths.ln_width[path]
     for path in range(count):
         paths.residual[path] = _whitened(batch, batch.size - 1, sums.deviates, path)
+
+
+@formula
+def _beyond_offset(batch: Batch, variable: int, whitened: Real, paths: Paths, path: int) -> Real:
+    """A whitened residual as a unit normal, although it holds an outlier's offset, of which it then tells."""
+    offset = Offset(paths.offset_mean[path], paths.offset_variance[path])
+    if variable == batch.outlying:
+        offset = unseen_offset(batch.outliers, paths.ln_width[path])
+    gain = batch.whitening[variable, batch.outlying]
+    expected, variance = expected_residual(offset, gain)
+    paths.offset_mean[path], paths.offset_variance[path] = after_residual(offset, gain, whitened)
+    paths.ln_integrand[path] -= 0.5 * np.log(variance)
+    return (whitened - expected) / np.sqrt(variance)
 
 
 @formula
@@ -166,6 +182,10 @@ def _place_inner(batch: Batch, sketch: Sketch, residual_slope: Real, paths: Path
     for path in range(count):
         width = spread * np.exp(paths.ln_width[path])
         mean = paths.mean[path] - width * (paths.residual[path] - residual_slope * paths.ln_mass[path])
+        if batch.outlying >= 0:
+            offset = Offset(paths.offset_mean[path], paths.offset_variance[path])
+            expected, widening = expected_residual(offset, batch.whitening[inner, batch.outlying])
+            mean, width = mean + width * expected, width * np.sqrt(widening)
         variance = 1 / (1 + precision * width * width)
         deviate_centre, deviate_width = variance * width * (shift - precision * mean), np.sqrt(variance)
         paths.deviate_centre[path], paths.deviate_width[path] = deviate_centre, deviate_width

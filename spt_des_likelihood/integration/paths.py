@@ -31,6 +31,8 @@ class Paths(NamedTuple):
     residual: LaneArray  #: a whitened one of that normal
     mean: LaneArray  #: of a relation
     ln_width: LaneArray
+    offset_mean: LaneArray  #: an outlier's `Offset`
+    offset_variance: LaneArray
     inner_centre: LaneArray
     inner_width: LaneArray
     inner_value: LaneArray

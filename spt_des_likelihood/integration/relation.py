@@ -34,6 +34,14 @@ class PowerLaw(NamedTuple):
         return self.ln_scatter + self.scatter_slope * ln_mass
 
 
+class Outliers(NamedTuple):
+    """A share of halos whose latent gains a normal offset, which is independent of all else."""
+
+    fraction: Real
+    shift: Real  #: the offset's mean
+    scatter: Real  #: its standard deviation
+
+
 def scattered(relation: Relation, ln_mass: Real, deviate: Real) -> Real:
     """The latent that lies `deviate` standard deviations from the mean: mean(m) + width(m) deviate."""
     return relation.mean(ln_mass) + np.exp(relation.ln_width(ln_mass)) * deviate

@@ -214,11 +214,15 @@ def _write_population_prior(batch: Batch, sketch: Sketch, probed: bool) -> None:
             work.inverse_width[variable] = work.slope[variable] = work.intercept[variable] = 0.0
             continue
         relation = _tangent(batch, variable, ln_mass, sketch.probes)
-        # To first order, a scatter that changes with mass acts on an outlier as an extra slope.
+        work.inverse_width[variable] = np.exp(-relation.ln_width(ln_mass))
+        # To first order, a scatter that changes with mass acts on a large residual as an extra slope.
         tilt = 0.0
         if probed:
-            tilt = relation.scatter_slope * (parabolas.probe[variable] - relation.mean(ln_mass))
-        work.inverse_width[variable] = 1 / np.exp(relation.ln_width(ln_mass))
+            residual = parabolas.probe[variable] - relation.mean(ln_mass)
+            if variable == batch.outlying:
+                ratio = batch.outliers.scatter * work.inverse_width[variable]
+                residual = (residual - batch.outliers.shift) / (1 + ratio * ratio)
+            tilt = relation.scatter_slope * residual
         work.slope[variable] = relation.slope + tilt
         work.intercept[variable] = relation.intercept - tilt * ln_mass
 
@@ -237,6 +241,23 @@ def _write_population_prior(batch: Batch, sketch: Sketch, probed: bool) -> None:
             sketch.offset[variable] += whitened[variable] * intercept
             for other in range(variable + 1):
                 gain[variable, other] += whitened[variable] * whitened[other]
+    if batch.outlying >= 0:
+        _add_offset(batch, sketch)
+
+
+@formula
+def _add_offset(batch: Batch, sketch: Sketch) -> None:
+    """Widen and shift that prior by an outlier's offset, with the formula of Sherman and Morrison."""
+    gain, column, own = sketch.gain, sketch.work.whitened, batch.outlying
+    for variable in range(batch.size):
+        column[variable] = gain[max(variable, own), min(variable, own)]
+        sketch.offset[variable] += column[variable] * batch.outliers.shift
+    variance = batch.outliers.scatter * batch.outliers.scatter
+    share, linear = variance / (1 + variance * column[own]), sketch.offset[own]
+    for variable in range(batch.size):
+        sketch.offset[variable] -= share * column[variable] * linear
+        for other in range(variable + 1):
+            gain[variable, other] -= share * column[variable] * column[other]
 
 
 @formula

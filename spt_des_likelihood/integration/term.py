@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from spt_des_likelihood.cosmology.background import Background
-from spt_des_likelihood.integration.relation import Relation
+from spt_des_likelihood.integration.relation import Outliers, Relation
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.simd.records import table_of
 from spt_des_likelihood.parameters import Parameters
@@ -45,6 +45,8 @@ class Term:
     #: Those of the integral that have this measurement.
     sightlines: Integers
     relation: Callable[[Conditions], Relation]
+    #: Gives None at a point where there are none. Only one latent may have them, and not an inner one.
+    outliers: Callable[[Parameters], Outliers | None] | None = None
     data: Noise
     guess: Guess
     #: The number of quadrature nodes in the latent at `accuracy = 1`.

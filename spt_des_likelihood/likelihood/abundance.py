@@ -29,11 +29,13 @@ def selected_density(
     accuracy: float | Floats,
     counts: CountRule | None = None,
     catalogued: Floats | None = None,
+    added_variance: Floats | None = None,
 ) -> ClusterDensity:
     """ln d2N / (dxi dz dOmega) with the richness cut applied (B Eq. 58), at each (field, redshift, xi).
 
     The nodes of `counts` follow, where the result is integrated over xi as well. The richness is
-    selected at the `catalogued` redshifts, if those differ from the true ones.
+    selected at the `catalogued` redshifts, if those differ from the true ones, and with the
+    `added_variance` of the first sightlines, which are clusters.
     """
     where = Sightlines.through(observables.survey.fields, field, redshift)
     catalogued = redshift if catalogued is None else catalogued
@@ -44,7 +46,10 @@ def selected_density(
         nodes = np.arange(len(xi), len(cut))
         terms.append(observables.detection.detected(nodes, where, counts.xi_min, above=True))
         catalogued = np.append(catalogued, counts.sightlines.redshift)
-    terms.append(observables.confirmation.term(catalogued, cut, above=True))
+    added = np.zeros(len(cut))
+    if added_variance is not None:
+        added[: len(added_variance)] = added_variance
+    terms.append(observables.confirmation.term(catalogued, cut, added, above=True))
     return ClusterDensity(where.redshift, terms, partial(Quadrature, accuracy=accuracy))
 
 
@@ -76,6 +81,7 @@ class Abundance:
         field = np.r_[clusters.field, clusters.field[blurred], candidates.field[hidden]]
         self._ends = np.cumsum([len(clusters.xi), len(blurred), len(hidden)])
         self._ln_area = np.log(survey.fields.area_deg2[field])
+        added_variance = observables.confirmation.added_variance(clusters)
         self._density = selected_density(
             observables,
             field,
@@ -84,6 +90,7 @@ class Abundance:
             accuracy=np.repeat([accuracy, count_accuracy], [len(field), len(rule.xi_min)]),
             counts=rule,
             catalogued=np.r_[clusters.redshift, clusters.redshift[blurred], self._unconfirmed.redshift],
+            added_variance=np.r_[added_variance, added_variance[blurred]],
         )
 
     def __call__(self, state: State) -> AbundanceResult:

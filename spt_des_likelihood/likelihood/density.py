@@ -10,8 +10,10 @@ from spt_des_likelihood.cosmology.background import ln_volume_element
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_GRID, RedshiftInterpolator
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.integration.integrand import Integrand, Layout
+from spt_des_likelihood.integration.relation import Outliers
 from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.simd.records import named
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.parameters import Parameters
 
@@ -34,14 +36,25 @@ class ClusterDensity:
         self._integrator = integrator(self._layout)
 
     def __call__(self, state: State) -> Floats:
-        integrand, ln_volume = self._integrand(state)
-        return self._integrator(integrand) + ln_volume
+        return self._results(state, None)[0]
 
     def with_powers(self, state: State, of: Literal["mass", "inner"]) -> tuple[Floats, Floats]:
-        """Also the means that `Quadrature.with_powers` gives."""
+        """Also the posterior means of x, x^2 and x^3, shape (3, sightlines), for ln M or the inner latent."""
+        results = self._results(state, of)
+        return results[0], results[1:]
+
+    def _results(self, state: State, of: Literal["mass", "inner"] | None) -> Floats:
+        """With a fraction f of outliers, the integral is (1 - f) I + f I_outliers."""
         integrand, ln_volume = self._integrand(state)
-        ln_integral, powers = self._integrator.with_powers(integrand, of)
-        return ln_integral + ln_volume, powers
+        results = self._integrator(integrand, of)
+        if outlying := self._layout.with_outliers(integrand, state.parameters):
+            others, fraction = self._integrator(outlying, of), named(Outliers, outlying.outliers).fraction
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ln_others = others[0] + np.log(fraction)
+                results[0] = np.logaddexp(results[0] + np.log1p(-fraction), ln_others)
+                results[1:] += np.exp(ln_others - results[0]) * (others[1:] - results[1:])
+        results[0] += ln_volume
+        return results
 
     def _integrand(self, state: State) -> tuple[Integrand, Floats]:
         parameters, universe, curves = state

@@ -40,7 +40,8 @@ def joint_density(
         if term.latent == observables.confirmation.latent:
             cut[term.sightlines] = 0
     detected = observables.detection.detected(rows, where, clusters.xi[rows])
-    confirmed = observables.confirmation.term(clusters.redshift, cut, above=True)
+    added_variance = observables.confirmation.added_variance(clusters)
+    confirmed = observables.confirmation.term(clusters.redshift, cut, added_variance, above=True)
     return ClusterDensity(clusters.redshift, [detected, confirmed, *follow_up], integrator)
 
 
@@ -75,4 +76,5 @@ class ClusterCalibration:
     @cached_property
     def _selected(self) -> ClusterDensity:
         where = self._clusters.field, self._clusters.redshift, self._clusters.xi
-        return selected_density(self._observables, *where, accuracy=self._accuracy)
+        added = self._observables.confirmation.added_variance(self._clusters)
+        return selected_density(self._observables, *where, accuracy=self._accuracy, added_variance=added)

@@ -19,7 +19,6 @@ from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
 from spt_des_likelihood.errors import InputError
-from spt_des_likelihood.integration.relation import scattered
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import checked
@@ -163,7 +162,7 @@ def _detect(
     confirmation = observables.confirmation
     if (cut := observables.survey.richness_cut(field, redshift)).any():
         deviate = _correlated(truth, CORE_LATENTS, independent)[confirmation.latent]
-        latent = scattered(confirmation.relation(redshift)(truth), ln_mass, deviate)
+        latent = confirmation.relation(redshift).draw(truth, ln_mass, deviate, generator)
         richness = confirmation.observe(latent, generator)
     selected = (cut == 0) | (richness > cut)
     return select_rows(_Detections(field, redshift, ln_mass, xi[above], richness, independent.T), selected)

@@ -15,7 +15,7 @@ from spt_des_likelihood.dataset.survey import Fields, Survey
 from spt_des_likelihood.integration.term import Term
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real, Strings
-from spt_des_likelihood.parameters import Parameter, Parameters, Section
+from spt_des_likelihood.parameters import Parameters, Section
 
 
 class Sightlines(NamedTuple):
@@ -86,16 +86,6 @@ class Observable:
 
     def draw(self, population: Population, generator: np.random.Generator) -> None:
         """Add its data to a mock, unless they were drawn with the catalogue."""
-
-
-def power_law(symbol: str, latent: str, variable: str, *, blinding: float) -> dict[str, Parameter]:
-    """The parameters of <latent> = ln_amplitude + mass_slope ln(M / 3e14) + redshift_slope `variable`."""
-    return {
-        "ln_amplitude": Parameter(rf"\ln A_{symbol}", f"The mean {latent} at the pivots", blinding=blinding),
-        "mass_slope": Parameter(f"B_{symbol}", "Its slope in ln(M / 3e14)"),
-        "redshift_slope": Parameter(f"C_{symbol}", f"Its slope in {variable}"),
-        "scatter": Parameter(rf"\sigma_{symbol}", f"The intrinsic scatter in {latent}", positive=True),
-    }
 
 
 def evolution(redshift: Real) -> Real:

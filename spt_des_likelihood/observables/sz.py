@@ -9,17 +9,20 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, PIVOT_REDSHIFT
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
-from spt_des_likelihood.integration.relation import PowerLaw, Relation
+from spt_des_likelihood.integration.relation import Relation
 from spt_des_likelihood.integration.term import DetectionTerm, Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, select_rows
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import record
-from spt_des_likelihood.observables.observable import Observable, Sightlines, power_law
+from spt_des_likelihood.observables.observable import Observable, Sightlines
+from spt_des_likelihood.observables.scaling import Scaling, scaling_parameters
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
-SZ_RELATION = Section("sz_relation", power_law(r"\mathrm{SZ}", "ln zeta", "ln[E(z) / E(0.6)]", blinding=0.35))
+SZ_RELATION = Section(
+    "sz_relation", scaling_parameters(r"\mathrm{SZ}", "ln zeta", "ln[E(z) / E(0.6)]", blinding=0.35)
+)
 DEPTH = Section(
     "survey_depth",
     {"<survey>": Parameter(r"\gamma", "Multiplies zeta in that survey's fields", default=1.0, positive=True)},
@@ -34,21 +37,23 @@ _AT_PIVOT_REDSHIFT = DISTANCE_GRID.interpolation([math.log1p(PIVOT_REDSHIFT)])[0
 
 
 class SzRelation:
-    """<ln zeta> = ln(A depth gamma) + B m + (C + the field's offset) ln[E(z) / E(0.6)], B Eq. 41 to 43."""
+    """The `Scaling` of ln zeta with x = ln[E(z) / E(0.6)], B Eq. 41 to 43.
+
+    A field adds ln(depth gamma) + redshift_slope_offset x to the mean.
+    """
 
     def __init__(self, where: Sightlines) -> None:
         surveys, self._survey = np.unique(where.survey, return_inverse=True)
         self._surveys, self._depths = surveys.tolist(), DEPTH.filled(surveys.tolist())
         self._ln_gamma, self._slope_offset = np.log(where.gamma), where.redshift_slope_offset
+        self._scaling = Scaling([SZ_RELATION])
 
-    def __call__(self, parameters: Parameters, background: Background, ln_expansion_rate: Floats) -> PowerLaw:
+    def __call__(self, parameters: Parameters, background: Background, ln_expansion_rate: Floats) -> Relation:
         """`ln_expansion_rate` is ln E(z) for each sightline."""
-        values, depths = SZ_RELATION.read(parameters), self._depths.read(parameters)
-        amplitudes = values["ln_amplitude"] + np.log([depths[name] for name in self._surveys])
-        change = ln_expansion_rate - _AT_PIVOT_REDSHIFT @ background.ln_expansion_rate
-        change *= self._slope_offset + values["redshift_slope"]
-        intercept = amplitudes[self._survey] + self._ln_gamma + change
-        return PowerLaw(intercept, values["mass_slope"], math.log(values["scatter"]))
+        depths = self._depths.read(parameters)
+        evolution = ln_expansion_rate - _AT_PIVOT_REDSHIFT @ background.ln_expansion_rate
+        ln_depth = np.log([depths[name] for name in self._surveys])[self._survey] + self._ln_gamma
+        return self._scaling(parameters, evolution, ln_depth + self._slope_offset * evolution)
 
 
 @formula

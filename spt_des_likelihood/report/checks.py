@@ -112,7 +112,7 @@ def pivot_relations(observables: Observables, state: State) -> dict[str, Relatio
     )
     lines = {"zeta": observables.detection.relation(where)(parameters, universe.background, ln_rate)}
     for section, wise_redshift in ((WISE_RELATION, PIVOT_REDSHIFT), (RICHNESS_RELATION, None)):
-        if section.parameters.keys() <= parameters.get(section.name, {}).keys():
+        if section.parameters.keys() <= {*parameters.get(section.name, ()), *section.defaults}:
             lines[RICHNESS] = RichnessRelation(redshift, wise_redshift)(parameters)
     return lines
 
@@ -139,6 +139,7 @@ def richness_tensions(likelihood: Likelihood, state: State) -> Floats:
     """Where each richness lies among those that its xi and redshift allow, in standard deviations; else 0."""
     clusters = likelihood.dataset.clusters
     richness = np.nan_to_num(clusters.richness) * (RICHNESS in likelihood.follow_up)
-    richer = likelihood.observables.confirmation.term(clusters.redshift, richness, above=True)
+    confirmation = likelihood.observables.confirmation
+    richer = confirmation.term(clusters.redshift, richness, confirmation.added_variance(clusters), above=True)
     ln_richer, ln_all = (likelihood.density(each, accuracy=3)(state) for each in ([richer], []))
     return np.where(richness > 0, -ndtri(np.clip(np.exp(ln_richer - ln_all), 1e-12, 1 - 1e-5)), 0.0)

@@ -10,11 +10,12 @@ from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.integration.relation import scattered
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.observables.observable import Sightlines
-from spt_des_likelihood.observables.richness import NOISE_MODELS, RICHNESS_RELATION, RichnessRelation
+from spt_des_likelihood.observables.richness import RICHNESS_RELATION, RichnessRelation
+from spt_des_likelihood.observables.richness_noise import NOISE_MODELS
 from spt_des_likelihood.observables.sz import CORE_RADIUS, SZ_RELATION, SzRelation, core_angles, mean_xi
 from spt_des_likelihood.parameters import Parameters
 
-POWER_LAW_PARAMETERS = tuple(SZ_RELATION.parameters)
+POWER_LAW_PARAMETERS = ("ln_amplitude", "mass_slope", "redshift_slope", "scatter")
 SECTIONS = (RICHNESS_RELATION.name, SZ_RELATION.name)
 #: The widths of B Eq. 32 and 35, for ln(amplitude), the two slopes and ln(scatter).
 _WIDTHS = {
@@ -35,7 +36,7 @@ class Relations(NamedTuple):
         for section, widths in _WIDTHS.items():
             given = self.parameters[section]
             steps = dict(zip(POWER_LAW_PARAMETERS, generator.normal(0, widths), strict=True))
-            drawn[section] = {name: given[name] + step for name, step in steps.items()}
+            drawn[section] = {**given} | {name: given[name] + step for name, step in steps.items()}
             drawn[section]["scatter"] = given["scatter"] * np.exp(steps["scatter"])
         return Relations(drawn, self.core_radius * generator.normal(1, _CORE_RADIUS_WIDTH))
 

@@ -1,0 +1,80 @@
+"""Sort sightlines into batches, and choose the order of each rule."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.integration.integrand import MASS_TERM, Layout
+from spt_des_likelihood.integration.term import DetectionTerm, Guess
+from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
+from spt_des_likelihood.numerics.gauss_rules import MAX_CUSTOM_ORDER
+from spt_des_likelihood.numerics.simd.lanes import in_batches
+from spt_des_likelihood.numerics.simd.records import named, table_of
+
+#: A typical mass function, which has slope -3 at the pivot mass.
+_MASS_GUESS = Guess(centre=-3.0, precision=1.0)
+#: With a weak inner term, an outer latent has 3 nodes at most, however finely it is sampled. The
+#: clusters' errors add up, so it has one more from each of these numbers of clusters on.
+_LARGE_SAMPLES = (5000, 30_000)
+
+
+class Plan(NamedTuple):
+    """All that the data fix. The first axis runs over batches and the second over their variables."""
+
+    size: Integers
+    mass: Integers
+    resolution: Integers
+    term: Integers
+    samples: Integers  #: as in `Orders`
+    nodes: Integers
+    column: Integers  #: (batches, variables, WIDTH)
+    guess: Floats  #: (batches, fields of `Guess`, variables WIDTH)
+
+
+def plan_batches(layout: Layout, accuracy: float | Floats) -> Plan:
+    """`accuracy`, which may be each sightline's own, multiplies the order of every rule."""
+    each = np.broadcast_to(accuracy, layout.column.shape[1])
+    return joined_rows([_plan_group(layout, terms, rows, each[rows]) for terms, rows in layout.groups()])
+
+
+def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: Floats) -> Plan:
+    variables, mass = len(layout.latents) + 1, terms.index(MASS_TERM)
+    samples = np.ones((variables, len(sightlines)), dtype=np.int64)
+    guess = np.zeros((len(Guess._fields), variables, len(sightlines)))
+    column = np.zeros_like(samples)
+    column[: len(terms)] = layout.column[terms][:, sightlines]
+    # A second outer latent narrows the mass's distribution, which then needs fewer nodes.
+    samples[mass], guess[:, mass] = 5 if mass == 1 else 3, table_of(_MASS_GUESS, 1)
+    for variable, number in enumerate(terms):
+        if number != MASS_TERM:
+            term, own = layout.terms[number - 1], column[variable]
+            samples[variable] = term.order[own]
+            guess[:, variable] = table_of(term.guess, len(term.sightlines))[:, own]
+            if term.mass_order is not None:
+                samples[mass] = np.maximum(samples[mass], term.mass_order[own])
+    detection = layout.terms[terms[0] - 1]
+    assert isinstance(detection, DetectionTerm)
+    resolution = np.ceil(accuracy * detection.resolution[column[0]]).astype(np.int64)
+    samples = np.ceil(accuracy * samples).astype(np.int64)
+    samples[0] = np.minimum(samples[0], MAX_CUSTOM_ORDER)
+    nodes = samples.copy()
+    if mass < len(terms) - 1:
+        most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
+        # A sharp inner term needs every node, and interpolating through many would give negative weights.
+        is_thinned = (samples[mass] <= most + 1) & (accuracy == 1)
+        nodes[1:mass] = np.where(is_thinned, np.minimum(samples[1:mass], most), samples[1:mass])
+
+    # A batch takes its lanes' highest orders. Sorting on the data as well keeps the result
+    # independent of the order of the catalogue's rows.
+    members = in_batches(np.lexsort((*named(Guess, guess).centre, *samples)))
+    batches = len(members)
+    return Plan(
+        size=np.full(batches, len(terms)),
+        mass=np.full(batches, mass),
+        resolution=resolution[members].max(axis=1),
+        term=np.tile(np.pad(terms, (0, variables - len(terms))), (batches, 1)),
+        samples=samples[:, members].max(axis=2).T.copy(),
+        nodes=nodes[:, members].max(axis=2).T.copy(),
+        column=column[:, members].transpose(1, 0, 2).copy(),
+        guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(batches, len(guess), -1).copy(),
+    )
