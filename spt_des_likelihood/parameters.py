@@ -60,6 +60,14 @@ class Section:
         return values
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IdleSection(Section):
+    """One that nothing in this analysis would read, and so is refused."""
+
+    #: The option that would put it to use.
+    remedy: str
+
+
 def matches(declared: str, name: str) -> bool:
     """Whether `name` is the `declared` one, with any word for its placeholder."""
     return re.fullmatch(_PLACEHOLDER.sub(".+", declared), name) is not None

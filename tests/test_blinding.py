@@ -46,7 +46,7 @@ def blinding_for(key, ranges, priors=None, salt="data", scheme=2):
         Inifile(values), priors and [Inifile({"cosmological_parameters": priors})]
     )
     start = {name_of(each): each.start for each in given}
-    return Blinding(key, start, [each for each in given if each.is_varied()], salt, scheme)
+    return Blinding(key, start, [each for each in given if each.is_varied()], salt, {}, scheme)
 
 
 @pytest.fixture(scope="module")
@@ -416,7 +416,7 @@ def test_blinded_columns_agree_with_one_another(key, matter, amplitude):
     given = {"h0": 0.7, "ombh2": 0.022, "mnu": 0.06, "n_s": 0.96} | ranges
     parameters = Parameter.load_parameters(Inifile({"cosmological_parameters": given}))
     start = {name_of(each): each.start for each in parameters}
-    blinding = Blinding(key, start, parameters[-2:], "data")
+    blinding = Blinding(key, start, parameters[-2:], "data", {})
     shown = dict(list(start.items())[-2:])
     true = blinding.reveal(shown).values
     found = {name: value * blinding.factor(name, shown, true) for name, value in derived(true).items()}

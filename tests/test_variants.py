@@ -88,7 +88,7 @@ def test_a_lensing_variant_is_the_dataset_that_says_so(workspace, folder, truth,
         ({}, {"xi_min": 99}, "no cluster passes"),
         ({}, {"redshift_max": 0.2}, "leave nothing"),
         ({}, {"growth_edges": "0.25 0.6"}, "between the bins"),
-        ({}, {"mass_function": "press74"}, "'bocquet16', 'despali16' or 'tinker08'"),
+        ({}, {"mass_function": "press74"}, "no such mass function; use one of: bocquet16"),
     ],
 )
 def test_a_variant_that_the_data_cannot_give_is_refused(folder, manifest, options, message):

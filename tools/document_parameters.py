@@ -5,11 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from spt_des_likelihood.cosmology.halos import GROWTH, NUISANCE
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY_SECTION
 from spt_des_likelihood.observables.correlation import CORRELATION
 from spt_des_likelihood.observables.pointed_lensing import PROGRAMME
-from spt_des_likelihood.observables.registry import declared_sections
+from spt_des_likelihood.observables.registry import declared_sections, halo_sections
 from spt_des_likelihood.observables.richness import Richness
 from spt_des_likelihood.observables.sz import Sz
 from spt_des_likelihood.observables.wide_lensing import FREE_LENSING_MASS
@@ -17,10 +16,10 @@ from spt_des_likelihood.parameters import Parameter
 
 ROOT = Path(__file__).parents[1]
 SECTIONS = {section.name: section for section in declared_sections()}
-POPULATION = [each for each in SECTIONS.values() if each not in (COSMOLOGY_SECTION, NUISANCE, GROWTH)]
+POPULATION = [each for each in SECTIONS.values() if each not in (COSMOLOGY_SECTION, *halo_sections())]
 READ_BY = {
     "cosmology": [COSMOLOGY_SECTION],
-    "mass_function": [NUISANCE, GROWTH],
+    "mass_function": halo_sections(),
     "abundance": [*Sz.sections, *Richness.sections, SECTIONS[CORRELATION]],
     "lensing": [PROGRAMME],
     "mass_calibration": [each for each in POPULATION if each is not FREE_LENSING_MASS],

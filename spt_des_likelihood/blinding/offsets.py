@@ -22,6 +22,7 @@ from spt_des_likelihood.cosmology.power.design import FULL_RANGE, MIN_OMCH2
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.observables.registry import declaration
 from spt_des_likelihood.parameters import Parameters
+from spt_des_likelihood.plugin_files import Plugins
 
 #: Scheme 2 has the offsets of scheme 1. It has more salts, and derived values follow the sampled ones.
 SCHEME = 2
@@ -50,6 +51,19 @@ _LOOKALIKE = re.compile(
 _MASS_REACH = 0.2
 #: The offset fades over this share of its reach, so the map's slope is within a factor 4.5 of 1.
 _FADE = 2 / 3
+
+
+class Reach(NamedTuple):
+    """All that the map takes from a parameter's declaration."""
+
+    largest_offset: float
+    is_positive: bool
+
+
+def plugin_reaches(plugins: Plugins, names: Iterable[Name]) -> dict[Name, Reach]:
+    """Of those `names` that the plugins declare. A chain records them, to unblind without the files."""
+    declared = {name: declaration(*name, plugins=plugins) for name in names if not declaration(*name)}
+    return {name: Reach(float(each.blinding), bool(each.positive)) for name, each in declared.items() if each}
 
 
 class _Shift(NamedTuple):
@@ -93,27 +107,34 @@ class Blinding:
     """`given` are the starting values of all parameters, and `varied` CosmoSIS's objects for the free ones.
 
     A fixed parameter is an assumption, and is not shifted. But at a single point, where none is free,
-    all hidden ones are, except for w = -1. Each `salt` has offsets of its own.
+    all hidden ones are, except for w = -1. Each `salt` has offsets of its own. `reaches` are the plugins'.
     """
 
     def __init__(
-        self, key: Key, given: Mapping[Name, float], varied: Collection[Any], salt: str, scheme: int = SCHEME
+        self,
+        key: Key,
+        given: Mapping[Name, float],
+        varied: Collection[Any],
+        salt: str,
+        reaches: Mapping[Name, Reach],
+        scheme: int = SCHEME,
     ) -> None:
-        self.key, self._salt, self._scheme = key, salt, scheme
+        self.key, self.reaches, self._salt, self._scheme = key, reaches, salt, scheme
         self._fixed = {name: value for (section, name), value in given.items() if section == COSMOLOGY}
         _check_spellings(self._fixed)
         self._shifts: dict[Name, _Shift] = {}
         for parameter in varied:
-            if _reach(name := name_of(parameter)):
+            if self._reach(name := name_of(parameter)).largest_offset:
                 self._shifts[name] = self._within_prior(name, parameter)
             elif name[0] == COSMOLOGY and _LOOKALIKE.match(name[1]):
                 raise InputError(
                     f"[{COSMOLOGY}] {name[1]} cannot be blinded; "
                     f"vary w or one of {', '.join(_MATTER | _AMPLITUDE)}"
                 )
-        for name in () if varied else filter(_reach, given):
-            if given[name] != -1 or name != (COSMOLOGY, "w"):
-                self._shifts[name] = self._shift(name, _reach(name), "", *_widest_range(name), None)
+        for name in () if varied else given:
+            reach, is_positive = self._reach(name)
+            if reach and (given[name] != -1 or name != (COSMOLOGY, "w")):
+                self._shifts[name] = self._shift(name, reach, "", *_widest_range(name, is_positive), None)
         # Only a cosmology in our own spellings can be on the emulator, whose two priors are edges too.
         self._has_emulator_priors = all(self._fixed.keys() & each.keys() for each in SPELLINGS.values())
         self._fixed = {name: value for name, value in self._fixed.items() if name in NAMES}
@@ -135,12 +156,21 @@ class Blinding:
         inverse._shifts = {name: each._replace(offset=-each.offset) for name, each in self._shifts.items()}
         return inverse
 
+    def _reach(self, name: Name) -> Reach:
+        if name in self.reaches:
+            return self.reaches[name]
+        if declared := declaration(*name):
+            return Reach(declared.blinding, declared.positive)
+        return Reach((_FOREIGN_MATTER | _FOREIGN_AMPLITUDE).get(name[1], 0.0) * (name[0] == COSMOLOGY), True)
+
     def _shift(self, name: Name, reach: float, label: str, *prior: Any) -> _Shift:
+        if name in self.reaches:  # or else the same chain with an edited reach would give the offset away
+            label += f" up to {self.reaches[name].largest_offset!r}"
         offset = reach * self.key.number(f"{self._salt} {name[0]} {name[1]}{label}")
         return _Shift(offset, _FADE * reach, *prior)
 
     def _within_prior(self, name: Name, parameter: Any) -> _Shift:
-        prior, reach, label = parameter.prior, _reach(name), ""
+        prior, reach, label = parameter.prior, self._reach(name).largest_offset, ""
         if type(prior).__name__ == "UniformPrior":
             return self._shift(name, reach, label, float(prior.a), float(prior.b), None)
         low = float(getattr(prior, "lower", parameter.limits[0]))
@@ -252,17 +282,10 @@ def is_derived(name: Name) -> bool:
     return declaration(*name, derived=True) is not None
 
 
-def _reach(name: Name) -> float:
-    """The largest offset."""
-    if declared := declaration(*name):
-        return declared.blinding
-    return (_FOREIGN_MATTER | _FOREIGN_AMPLITUDE).get(name[1], 0.0) if name[0] == COSMOLOGY else 0.0
-
-
-def _widest_range(name: Name) -> tuple[float, float]:
+def _widest_range(name: Name, is_positive: bool) -> tuple[float, float]:
     if name[0] == COSMOLOGY and name[1] in FULL_RANGE:
         return FULL_RANGE[name[1]]
-    return -math.inf if (declared := declaration(*name)) and not declared.positive else 0.0, math.inf
+    return 0.0 if is_positive else -math.inf, math.inf
 
 
 def _check_spellings(names: Iterable[str]) -> None:

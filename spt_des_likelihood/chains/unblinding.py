@@ -1,6 +1,6 @@
 """The true values behind a blinded chain."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from spt_des_likelihood.blinding.keys import Key
 from spt_des_likelihood.blinding.offsets import SCHEME, Blinding, by_name, is_derived
 from spt_des_likelihood.chains.files import files_of, rank_path
 from spt_des_likelihood.chains.header import UNBLINDED, Header, read_header
+from spt_des_likelihood.chains.plugin_record import plugins_for, recorded_reaches
 from spt_des_likelihood.dataset.digests import prior_files_digest
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.outputs import new_file
@@ -33,13 +34,16 @@ def blinding_of(header: Header, key_file: Path | None) -> Blinding | None:
             f"{header.path}: the file of a tabulated prior has changed since the run; restore it"
         )
     salt = rest[-1] if scheme != "1" else "mock" if header.record["kind"] == "mock" else "data"
-    return Blinding(key, by_name(header.start), varied, salt, int(scheme))
+    return Blinding(key, by_name(header.start), varied, salt, recorded_reaches(header), int(scheme))
 
 
-def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path]:
+def write_unblinded(
+    chain: Path, key_file: Path, destination: Path, plugins: Sequence[Path] = ()
+) -> list[Path]:
     """Copy the chain with true values, priors and likelihoods. Its weights and evidence stay as they are.
 
-    Returns the new files: one for each rank, if the chain has such.
+    Returns the new files: one for each rank, if the chain has such. Its header holds all that is needed
+    of its plugins, so any `plugins` are only checked against it.
     """
     sources = files_of(chain)
     of_ranks = [rank_path(destination, rank + 1) for rank in range(len(sources))]
@@ -49,6 +53,8 @@ def write_unblinded(chain: Path, key_file: Path, destination: Path) -> list[Path
             header = read_header(source).checked()
             if (blinding := blinding_of(header, key_file)) is None:
                 raise InputError(f"{chain} is not blinded")
+            if plugins:
+                plugins_for(header, plugins)
             draft = drafts.enter_context(new_file(copy))
             with source.open(encoding="utf-8") as lines, draft.open("w", encoding="utf-8") as file:
                 try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from spt_des_likelihood.cli.options import PATH, key
+from spt_des_likelihood.cli.options import PATH, key, plugins
 from spt_des_likelihood.errors import InputError, suggestion
 
 
@@ -13,9 +13,17 @@ from spt_des_likelihood.errors import InputError, suggestion
 @click.argument("ini", type=PATH, default="ini/lcdm.ini")
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
+@plugins
 @click.option("--calls", type=click.IntRange(min=2), help="[default: as many as take 4 s]")
 @click.option("--threads", type=click.IntRange(min=1), default=1)
-def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | None, threads: int) -> None:
+def benchmark(
+    ini: Path,
+    dataset: Path | None,
+    key: Path | None,
+    plugins: tuple[Path, ...],
+    calls: int | None,
+    threads: int,
+) -> None:
     """Time one CosmoSIS call of INI (default ini/lcdm.ini), each stage, and the start-up.
 
     The speed-up is against the collaboration's pipeline on the real sample.
@@ -24,7 +32,7 @@ def benchmark(ini: Path, dataset: Path | None, key: Path | None, calls: int | No
     from spt_des_likelihood.timing.calls import time_calls
     from spt_des_likelihood.timing.commands import time_start_up
 
-    overrides = dataset_override(dataset, key) | {"DEFAULT.threads": str(threads)}
+    overrides = dataset_override(dataset, key, plugins) | {"DEFAULT.threads": str(threads)}
     timings = time_calls(ini, overrides, calls=calls)
     overhead = timings.call - sum(timings.stages.values())
     costs = timings.stages | {"CosmoSIS itself": overhead, "whole call": timings.call}
@@ -71,6 +79,7 @@ def benchmark_all(tasks: tuple[str, ...], scales: tuple[float, ...], seed: int) 
 @click.option("--ini", type=PATH, default="ini/lcdm.ini")
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
+@plugins
 @click.option("--reference", type=PATH, help="The summary --json of a long chain.  [default: the first run]")
 @click.option("--seeds", type=click.IntRange(min=1), default=1, help="Runs of each sampler.")
 def benchmark_samplers(
@@ -78,6 +87,7 @@ def benchmark_samplers(
     ini: Path,
     dataset: Path | None,
     key: Path | None,
+    plugins: tuple[Path, ...],
     reference: Path | None,
     seeds: int,
 ) -> None:
@@ -95,6 +105,6 @@ def benchmark_samplers(
     click.echo(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
     for name in samplers or CONTENDERS:
         for seed in range(1, seeds + 1):
-            cost, chain = time_sampler(ini, dataset_override(dataset, key), name, seed)
+            cost, chain = time_sampler(ini, dataset_override(dataset, key, plugins), name, seed)
             answer = answer or Answer.of(chain)
             click.echo(f"| {' | '.join([name, str(seed), *cells(cost, chain, answer)])} |")

@@ -21,7 +21,16 @@ def keygen(file: Path) -> None:
 @click.argument("chain", type=PATH)
 @click.argument("destination", type=PATH, required=False)
 @click.option("--key", type=PATH, required=True, help="The file of the key that blinded CHAIN.")
-def unblind(chain: Path, destination: Path | None, key: Path) -> None:
+@click.option(
+    "--plugins",
+    "--plugin",
+    "plugins",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Check that CHAIN was run with these files. They are not needed, and are not run.",
+)
+def unblind(chain: Path, destination: Path | None, key: Path, plugins: tuple[Path, ...]) -> None:
     """Write the true values of CHAIN to DESTINATION (default: its name, with _unblinded).
 
     The two chains side by side show the offsets, and so unblind every chain that shares them.
@@ -29,5 +38,5 @@ def unblind(chain: Path, destination: Path | None, key: Path) -> None:
     from spt_des_likelihood.chains.unblinding import write_unblinded
 
     destination = destination or chain.with_stem(f"{chain.stem}_unblinded")
-    for path in write_unblinded(chain, key, destination):
+    for path in write_unblinded(chain, key, destination, plugins):
         click.echo(f"Wrote {path}, which holds the true values")

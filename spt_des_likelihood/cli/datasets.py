@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import spt_des_likelihood as api  # which imports each function on first use
-from spt_des_likelihood.cli.options import PATH, power
+from spt_des_likelihood.cli.options import PATH, plugins, power
 from spt_des_likelihood.errors import blaming
 from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.resources import ROOT
@@ -104,6 +104,8 @@ def spt_sz_2019(source: Path, destination: Path, blind: bool) -> None:
     help=f"How far the sources reach, in Mpc/h. It implies --sources.  [default: {_SOURCE_RADIUS:g}]",
 )
 @click.option("--profile", type=PATH, help="A model profile for the sources.  [default: miscentered NFW]")
+@click.option("--mass-function", help="[default: the survey's]")
+@plugins
 @power
 def mock(destination: Path, sources: bool, source_radius: float | None, **options: Any) -> None:
     """Draw a mock dataset, halo by halo. Its truth is saved beside it, in truth.ini."""
@@ -114,10 +116,20 @@ def mock(destination: Path, sources: bool, source_radius: float | None, **option
 
 
 def _draw_from_files(
-    destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any
+    destination: Path,
+    seed: int,
+    values: Path | None,
+    like: Path | None,
+    plugins: tuple[Path, ...],
+    **options: Any,
 ) -> "Mock":
-    """`draw_mock`, with the truth and the survey that --values and --like name."""
-    truth, survey = api.read_values(values) if values else None, api.read_survey(like) if like else None
+    """`draw_mock`, with the truth, the survey and the files that --values, --like and --plugins name."""
+    from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY
+    from spt_des_likelihood.observables.registry import declared_sections
+
+    truth = api.read_values(values) if values else None
+    survey = api.read_survey(like or BUILT_IN_SURVEY, plugins=plugins)
+    declared_sections(survey.manifest.plugins)  # so that no fault of theirs is laid to the values
     with blaming(values or destination):
         return api.draw_mock(seed, values=truth, survey=survey, **options)
 
@@ -136,10 +148,11 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--source-density", type=float, help="Per arcmin^2, in each bin.  [default: 1.5]")
 @click.option("--field-sources", type=int, help="Sources of blank sky.  [default: as many as near clusters]")
 @click.option("--members-by-bin", is_flag=True, help="Give each source bin its own member contamination.")
+@plugins
 def mock_sky(destination: Path, seed: int, values: Path | None, like: Path | None, **options: Any) -> None:
     """Draw clusters and a source catalogue on the sky, for `calibrate` to measure."""
-    scales = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale")}
-    drawn = _draw_from_files(destination, seed, values, like, **scales)
+    of_mock = {name: options.pop(name) for name in ("area_scale", "shape_noise_scale", "plugins")}
+    drawn = _draw_from_files(destination, seed, values, like, **of_mock)
     count = api.write_mock_sky(drawn, destination, **_given(options))
     click.echo(f"Wrote {destination}: {len(drawn.true_mass)} mock clusters and {count} sources")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import BLINDED, PATH, choice, key, power
+from spt_des_likelihood.cli.options import BLINDED, PATH, choice, key, plugins, power
 from spt_des_likelihood.errors import blaming
 
 _FOLLOW_UP = "--follow-up"
@@ -29,6 +29,7 @@ class _Evaluate(click.Command):
 @click.argument("dataset", type=PATH)
 @click.argument("values", type=PATH)
 @key
+@plugins
 @power
 @click.option("--integrator", type=choice("quadrature", "monte-carlo"), default="quadrature")
 @click.option("--richness-noise", type=choice("lognormal", "gaussian"), help="[default: the dataset's]")
@@ -52,6 +53,7 @@ def evaluate(
     dataset: Path,
     values: Path,
     key: Path | None,
+    plugins: tuple[Path, ...],
     follow_up: tuple[str, ...],
     variant: tuple[str, ...],
     as_json: bool,
@@ -64,7 +66,7 @@ def evaluate(
     point = read_values(values)
     for name, _, text in (each.partition("=") for each in variant):
         options[name.strip().lower()] = text
-    options = {"blinding_key": key, "follow_up": " ".join(follow_up) or None} | options
+    options = {"blinding_key": key, "plugins": plugins, "follow_up": " ".join(follow_up) or None} | options
     likelihood = ClusterLikelihood(dataset, **options)
     with blaming(values):
         result = likelihood(point, read_varied(values) if key else ())

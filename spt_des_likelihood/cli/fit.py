@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import BLINDED, PATH, key
+from spt_des_likelihood.cli.options import BLINDED, PATH, key, plugins
 from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.outputs import new_file
 
@@ -19,6 +19,7 @@ _FORECAST_CLUSTERS = 30_000
 @click.argument("ini", type=PATH)
 @click.option("--dataset", type=PATH, help="[default: the ini file's]")
 @key
+@plugins
 @click.option(
     "--forecast",
     is_flag=True,
@@ -29,7 +30,13 @@ _FORECAST_CLUSTERS = 30_000
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def fit(
-    ini: Path, dataset: Path | None, key: Path | None, forecast: bool, walkers: Path | None, as_json: bool
+    ini: Path,
+    dataset: Path | None,
+    key: Path | None,
+    plugins: tuple[Path, ...],
+    forecast: bool,
+    walkers: Path | None,
+    as_json: bool,
 ) -> None:
     """The peak of INI's posterior, and its Laplace errors."""
     import numpy as np
@@ -38,7 +45,7 @@ def fit(
     from spt_des_likelihood.stages.posterior import FitPosterior, dataset_override
     from spt_des_likelihood.stages.runs.sampler_options import stretch_walkers
 
-    options = dataset_override(dataset, key)
+    options = dataset_override(dataset, key, plugins)
     if forecast:
         posterior, oversampling = _oversampled(ini, options)
         result = fitting.forecast(posterior, oversampling)
@@ -82,7 +89,8 @@ def _oversampled(ini: Path, options: dict[str, str]) -> tuple[Any, float]:
     settings = posterior.read_ini(ini, options)
     if not (folder := settings.get("DEFAULT", "dataset", fallback="")):
         raise InputError(f"{ini}: [DEFAULT] has no dataset; give --dataset")
-    survey = posterior.read_variant(ini, options).of_survey(read_survey(folder))
+    variant = posterior.read_variant(ini, options)
+    survey = variant.of_survey(read_survey(folder, plugins=variant.plugins))
     truth = posterior.values_of(posterior.read_prior(ini, options))
     power = settings.get("cosmology", "power", fallback="emulator").lower()
     with blaming(ini):

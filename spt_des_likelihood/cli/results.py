@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spt_des_likelihood.cli.options import BLINDED, PATH, allow_unconverged, key, power
+from spt_des_likelihood.cli.options import BLINDED, PATH, allow_unconverged, key, plugins, power
 from spt_des_likelihood.errors import InputError, blaming, suggestion
 from spt_des_likelihood.outputs import new_file, new_folder
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _moved_dataset = click.option("--dataset", type=PATH, help="[default: the one in the chain's header]")
 _trusted_ini = click.option(
-    "--ini", type=PATH, help="The chain's ini file, if it has other people's modules. They are then run."
+    "--ini",
+    type=PATH,
+    help="The chain's ini file, if it has other people's modules. They and its plugins are run.",
 )
 _TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
 
@@ -27,6 +29,7 @@ _TABLE_ENDINGS = (".ecsv", ".csv", ".fits")
 @_moved_dataset
 @_trusted_ini
 @key
+@plugins
 @allow_unconverged
 @click.option("--output", type=PATH, help="A new folder.  [default: the first chain's name, with _report]")
 @click.option("--replicates", type=click.IntRange(20, 5000), default=200, help="Mocks for the p-values.")
@@ -35,6 +38,7 @@ def report(
     dataset: Path | None,
     ini: Path | None,
     key: Path | None,
+    plugins: tuple[Path, ...],
     allow_unconverged: bool,
     output: Path | None,
     replicates: int,
@@ -47,7 +51,9 @@ def report(
     output = output or chains[0].with_name(f"{chains[0].stem}_report")
     with new_folder(output) as draft:
         read = [read_chain(path, key).if_converged(or_not=allow_unconverged) for path in chains]
-        write_report(read, Replay(read[0], dataset, ini), draft, replicates=replicates)
+        replay = Replay(read[0], dataset, ini, plugins)
+        with replay.likelihood.plugins.running(blinded=bool(key)):
+            write_report(read, replay, draft, replicates=replicates)
     click.echo(f"Wrote {output / 'index.html'}")
 
 
@@ -57,6 +63,7 @@ def report(
 @_moved_dataset
 @_trusted_ini
 @key
+@plugins
 @allow_unconverged
 @click.option("--lensing/--no-lensing", default=True, help="Use each cluster's own shear.")
 @click.option("--samples", type=click.IntRange(min=1), default=200, help="Taken from a chain.")
@@ -66,6 +73,7 @@ def masses(
     dataset: Path | None,
     ini: Path | None,
     key: Path | None,
+    plugins: tuple[Path, ...],
     allow_unconverged: bool,
     lensing: bool,
     samples: int,
@@ -85,18 +93,20 @@ def masses(
     with new_file(destination) as draft:
         if source.suffix.lower() != ".ini":
             chain = read_chain(source, key).if_converged(or_not=allow_unconverged)
-            replay = Replay(chain, dataset, ini)
+            replay = Replay(chain, dataset, ini, plugins)
             likelihood, states = replay.likelihood, (replay.state(row) for row in chain.draw_rows(samples))
             factor = chain.blinding.factor("mass", {}, {}) if chain.blinding else None
         elif dataset and not ini:
-            likelihood, values = ClusterLikelihood(dataset, blinding_key=key), read_values(source)
+            likelihood = ClusterLikelihood(dataset, blinding_key=key, plugins=plugins)
+            values = read_values(source)
             with blaming(source):
                 point, factors = likelihood.behind_blinding(values, read_varied(source) if key else ())
             states, factor = (likelihood.state(each) for each in [point]), factors("mass") if key else None
         else:
             raise InputError(f"{source} is a values file; name the data with --dataset, and give no --ini")
         follow_up = likelihood.follow_up if lensing else likelihood.without_shear
-        moments = mass_posteriors(likelihood, follow_up, states)
+        with likelihood.plugins.running(blinded=bool(key)):
+            moments = mass_posteriors(likelihood, follow_up, states)
         write_masses(mass_table(likelihood.dataset, moments, factor), draft)
     click.echo(f"Wrote {destination}: {'blinded ' * bool(factor)}masses in Msun/h for {likelihood.dataset}")
 
@@ -106,18 +116,21 @@ def masses(
 @click.argument("values", type=PATH)
 @click.argument("field")
 @click.option("--bin-width", type=click.FloatRange(min=0.02), default=0.1, help="In redshift.")
+@plugins
 @power
-def sample_variance(dataset: Path, values: Path, field: str, bin_width: float, power: str) -> None:
+def sample_variance(
+    dataset: Path, values: Path, field: str, bin_width: float, plugins: tuple[Path, ...], power: str
+) -> None:
     """Sample variance beside shot noise, for the counts in FIELD of DATASET at the point VALUES."""
     from spt_des_likelihood.dataset.folder import read_survey
     from spt_des_likelihood.dataset.values import read_values
     from spt_des_likelihood.report.sample_variance import count_errors
 
-    survey, point = read_survey(dataset), read_values(values)
+    survey, point = read_survey(dataset, plugins=plugins), read_values(values)
     names = [name.lower() for name in survey.fields.name.tolist()]
     if field.lower() not in names:
         raise InputError(f"{dataset} has no field '{field}'; {suggestion(field, names)}")
-    with blaming(values):
+    with blaming(values), survey.manifest.plugins.running():
         errors = count_errors(survey, names.index(field.lower()), point, bin_width=bin_width, power=power)
     ratio = max(errors.sample_variance / errors.shot_noise)
     click.echo(f"{'redshift':>12} {'count':>8} {'halo bias':>10} {'shot noise':>11} {'sample variance':>16}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from spt_des_likelihood.cli.options import PATH, choice
+from spt_des_likelihood.cli.options import PATH, choice, plugins
 from spt_des_likelihood.errors import blaming
 
 
@@ -21,7 +21,16 @@ from spt_des_likelihood.errors import blaming
 )
 @click.option("--processes", type=click.IntRange(min=1), default=1)
 @click.option("--mpi", is_flag=True, help="Share the mocks among the ranks of mpirun.")
-def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes: int, mpi: bool) -> None:
+@plugins
+def validate(
+    recipe: Path,
+    mocks: int,
+    mode: str,
+    output: Path | None,
+    processes: int,
+    mpi: bool,
+    plugins: tuple[Path, ...],
+) -> None:
     """Draw and analyse mocks as RECIPE says (default mocks/fiducial.yaml), and test for bias.
 
     The exit status is 1 if the test fails.
@@ -33,7 +42,7 @@ def validate(recipe: Path, mocks: int, mode: str, output: Path | None, processes
     from spt_des_likelihood.validation.recipe import read_recipe
     from spt_des_likelihood.validation.verdict import judge
 
-    plan, output = read_recipe(recipe), output or Path(f"output/{recipe.stem}_{mode}")
+    plan, output = read_recipe(recipe, plugins), output or Path(f"output/{recipe.stem}_{mode}")
     workers: Any = nullcontext()
     if mpi:
         from mpi4py.futures import MPICommExecutor

@@ -68,10 +68,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def validated(schema: type[SchemaType], content: Any, source: object) -> SchemaType:
+def validated(schema: type[SchemaType], content: Any, source: object, context: Any = None) -> SchemaType:
     """Build `schema` from `content`, or raise an `InputError` that starts with `source`."""
     try:
-        return schema.model_validate(content)
+        return schema.model_validate(content, context=context)
     except ValidationError as error:
         # A misspelt key is also a missing one; the misspelling is the cause.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")

@@ -10,7 +10,7 @@ import yaml
 
 from spt_des_likelihood.dataset.catalogue import Dataset, assemble_dataset
 from spt_des_likelihood.dataset.documents import read_yaml, validated
-from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest
+from spt_des_likelihood.dataset.manifest import FILE_NAME, Manifest, loaded
 from spt_des_likelihood.dataset.pointed import NO_LENSES, pointed_tables
 from spt_des_likelihood.dataset.source_redshifts import written_entry
 from spt_des_likelihood.dataset.sources import Sources, write_sources
@@ -18,37 +18,40 @@ from spt_des_likelihood.dataset.survey import SOURCES_FILE, Survey, assemble_sur
 from spt_des_likelihood.dataset.tables.files import RecordedTables, tables_in, write_table
 from spt_des_likelihood.dataset.tables.table import TableSource
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.plugin_files import PluginFiles, Plugins
 from spt_des_likelihood.resources import DATA
 
 BUILT_IN_SURVEY = DATA / "survey"
 
 
-def read_dataset(folder: str | PathLike[str]) -> Dataset:
+def read_dataset(folder: str | PathLike[str], *, plugins: PluginFiles | Plugins | None = None) -> Dataset:
     """Read and check the dataset in `folder`, which may also be the path of its YAML file.
 
-    Raises `InputError` with the file and row of any fault.
+    Raises `InputError` with the file and row of any fault. The `plugins` are kept for its likelihoods.
     """
-    return assemble_dataset(*_open(Path(folder)))
+    return assemble_dataset(*_open(Path(folder), plugins))
 
 
-def read_survey(folder: str | PathLike[str] = BUILT_IN_SURVEY) -> Survey:
+def read_survey(
+    folder: str | PathLike[str] = BUILT_IN_SURVEY, *, plugins: PluginFiles | Plugins | None = None
+) -> Survey:
     """Read a dataset's footprint, selection and source galaxies, without its clusters.
 
-    `folder` is as in `read_dataset`. The default is the built-in survey, from which mocks are drawn.
+    The arguments are as in `read_dataset`. The default is the built-in survey, from which mocks are drawn.
     """
-    manifest, path, source = _open(Path(folder))
+    manifest, path, source = _open(Path(folder), plugins)
     tables = RecordedTables(source)
     survey = assemble_survey(manifest, path, tables)
     tables.require_known_columns()
     return survey
 
 
-def _open(location: Path) -> tuple[Manifest, Path, TableSource]:
+def _open(location: Path, plugins: PluginFiles | Plugins | None) -> tuple[Manifest, Path, TableSource]:
     location = location.expanduser()
     path = location if location.is_file() else location / FILE_NAME
     if not path.exists():
         raise InputError(f"{location} is not a dataset: there is no {path}")
-    manifest = validated(Manifest, read_yaml(path), path)
+    manifest = validated(Manifest, read_yaml(path), path, loaded(plugins))
     return manifest, path, tables_in(path.parent)
 
 

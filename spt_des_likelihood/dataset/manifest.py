@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from spt_des_likelihood.cosmology.grids import MAX_CLUSTER_REDSHIFT
 from spt_des_likelihood.cosmology.halos import HaloModel
@@ -12,6 +12,8 @@ from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity, mass_fu
 from spt_des_likelihood.cosmology.mass_functions.ranges import check_survey
 from spt_des_likelihood.dataset.documents import AnyCase, NonNegative, Positive, Schema, Words
 from spt_des_likelihood.dataset.tables.descriptions import RedshiftEntry, TableEntry
+from spt_des_likelihood.errors import suggestion
+from spt_des_likelihood.plugin_files import NO_PLUGINS, OR_A_PLUGIN, PluginFiles, Plugins
 
 FILE_NAME = "dataset.yaml"
 #: In Mpc/h in the fiducial cosmology. Lensing sources further from their cluster are left out.
@@ -20,7 +22,6 @@ MAX_SOURCE_RADIUS = 15.0
 RichnessNoise = Literal["lognormal", "gaussian"]
 Center = Literal["optical", "sz"]
 PhotoZ = Literal["dnf", "bpz"]
-MassFunctionName: Any = Literal[tuple(mass_functions())]
 ClusterRedshift = Annotated[float, Field(ge=0.01, le=MAX_CLUSTER_REDSHIFT)]
 
 
@@ -30,7 +31,7 @@ def _increasing(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
-def _follow_up_name(name: str) -> str:
+def follow_up_name(name: str) -> str:
     if not re.fullmatch("[a-z][a-z0-9]{0,30}", name) or name in ("des", "richness", "sz", "lensing"):
         raise ValueError("use a name of letters and digits, other than des, richness, sz or lensing")
     return name
@@ -42,10 +43,22 @@ def _mass_definition(text: str) -> str:
     return text
 
 
+def _mass_function(name: str, info: ValidationInfo) -> str:
+    if name not in (known := mass_functions(info.context or NO_PLUGINS)):
+        raise ValueError(f"there is no such mass function; {suggestion(name, known)}{OR_A_PLUGIN}")
+    return name
+
+
 RedshiftRange = Annotated[tuple[ClusterRedshift, ClusterRedshift], AfterValidator(_increasing)]
 GrowthEdges = Annotated[tuple[ClusterRedshift, ...], Words, Field(max_length=20)]
-FollowUpName = Annotated[str, AfterValidator(_follow_up_name)]
+FollowUpName = Annotated[str, AfterValidator(follow_up_name)]
 BinNumber = Annotated[str, Field(pattern=r"^(0|[1-9]\d*)$")]
+
+
+def loaded(files: PluginFiles | Plugins | None) -> Plugins:
+    """The context for a `Manifest`. The files are run now, so that no fault of theirs is laid to its keys."""
+    mass_functions(plugins := files if isinstance(files, Plugins) else Plugins.read(files))
+    return plugins
 
 
 class MockSources(Schema):
@@ -129,13 +142,15 @@ class MockRecord(Schema):
 
 
 class Manifest(Schema):
+    """The context in which one is validated is the run's `Plugins`."""
+
     format: Annotated[int, Field(ge=1, le=1)]
     mass_definition: Annotated[str, AnyCase, AfterValidator(_mass_definition)]
     redshift_range: RedshiftRange
     xi_max: Annotated[float, Field(gt=3, le=500)] | None = None
     zeta_min: Annotated[float, Field(ge=0.3)]  #: below that, the quadrature's orders are too low
     richness_noise: Annotated[RichnessNoise, AnyCase] = "lognormal"
-    mass_function: Annotated[MassFunctionName, AnyCase] = "tinker08"
+    mass_function: Annotated[str, AnyCase, AfterValidator(_mass_function)] = "tinker08"
     growth_edges: GrowthEdges = ()
     wise_redshift: Positive | None = None
     fields: TableEntry
@@ -147,11 +162,20 @@ class Manifest(Schema):
     measurements: dict[FollowUpName, MeasurementManifest] = Field(default_factory=dict)
     blind: bool = False
     mock: MockRecord | None = None
+    _plugins: Plugins = NO_PLUGINS
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._plugins = context or NO_PLUGINS
+
+    @property
+    def plugins(self) -> Plugins:
+        """Those that its reader named. They are no key, so they are never read, written or digested."""
+        return self._plugins
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         lowest = self.redshift_range[0]
-        check_survey(mass_functions()[self.mass_function], self.overdensity, self.redshift_range)
+        check_survey(mass_functions(self.plugins)[self.mass_function], self.overdensity, self.redshift_range)
         if any(low >= high for low, high in pairwise([lowest, *self.growth_edges, self.redshift_range[1]])):
             raise ValueError(
                 "'growth_edges' are the redshifts between the bins; they must rise, inside the range"
@@ -168,4 +192,6 @@ class Manifest(Schema):
 
     @property
     def halos(self) -> HaloModel:
-        return HaloModel(mass_functions()[self.mass_function](self.overdensity), self.growth_edges)
+        return HaloModel(
+            mass_functions(self.plugins)[self.mass_function](self.overdensity), self.growth_edges
+        )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from spt_des_likelihood.dataset.calibration import read_calibration
 from spt_des_likelihood.dataset.catalogue import Dataset, Measurements, beyond_inner_radius
@@ -16,14 +16,15 @@ from spt_des_likelihood.dataset.manifest import (
     ClusterRedshift,
     GrowthEdges,
     Manifest,
-    MassFunctionName,
     PhotoZ,
     RichnessNoise,
+    loaded,
 )
 from spt_des_likelihood.dataset.pointed import PointedData
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Columns, Mask, select_rows
+from spt_des_likelihood.plugin_files import plugin_paths
 
 _MODEL_KEYS = {"richness_noise", "mass_function", "growth_edges"}
 _LENSING_KEYS = {"center", "photo_z", "inner_radius"}
@@ -32,8 +33,10 @@ _LENSING_KEYS = {"center", "photo_z", "inner_radius"}
 class Variant(Schema):
     """Each option stands in for what dataset.yaml says, or cuts the sample further."""
 
+    #: By default those that the survey was read with. Its files never name any.
+    plugins: Annotated[tuple[Path, ...] | None, BeforeValidator(plugin_paths)] = None
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
-    mass_function: Annotated[MassFunctionName | None, AnyCase] = None
+    mass_function: Annotated[str | None, AnyCase] = None
     growth_edges: GrowthEdges | None = None
     center: Annotated[Center | None, AnyCase] = None
     photo_z: Annotated[PhotoZ | None, AnyCase] = None
@@ -49,7 +52,8 @@ class Variant(Schema):
         if span[0] >= span[1] or (self.xi_min or 0) >= (survey.manifest.xi_max or MAX_XI):
             raise InputError("redshift_min, redshift_max and xi_min leave nothing of the survey")
         changes = self._changes(_MODEL_KEYS, survey.manifest) | {"redshift_range": span}
-        manifest = validated(Manifest, dict(survey.manifest) | changes, "options")
+        plugins = survey.manifest.plugins if self.plugins is None else loaded(self.plugins)
+        manifest = validated(Manifest, dict(survey.manifest) | changes, "options", plugins)
         fields = survey.fields._replace(xi_min=np.maximum(survey.fields.xi_min, self.xi_min or 0))
         return self._with_lensing(replace(survey, manifest=manifest, fields=fields))
 

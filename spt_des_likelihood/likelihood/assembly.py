@@ -35,7 +35,7 @@ class Likelihood:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.settings, self.dataset = settings, settings.applied_to(dataset)
         self.observables = Observables(self.dataset.survey)
-        self.halos = self.observables.halos
+        self.halos, self.plugins = self.observables.halos, self.dataset.survey.manifest.plugins
         chosen, stacks = settings.follow_up_in(self.dataset), isinstance(settings, StackSettings)
         if isinstance(settings, StackSettings) and not settings.has_usual_model:
             chosen -= {DES}  # there is then no model for one cluster's shear

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY, check_assumptions, check_spellings
 from spt_des_likelihood.errors import ImpossiblePoint, InputError, suggestion
 from spt_des_likelihood.observables.correlation import correlation_matrix
-from spt_des_likelihood.parameters import Parameters, Section
+from spt_des_likelihood.observables.formed_section import FormedSection
+from spt_des_likelihood.parameters import IdleSection, Parameters, Section
+from spt_des_likelihood.plugin_files import OR_A_PLUGIN
 
 
 def check_names(
@@ -20,13 +22,17 @@ def check_names(
     for section, names in given.items():
         if section not in known:
             if not shared or difflib.get_close_matches(section, known, cutoff=0.85):
-                raise InputError(f"unknown section [{section}]; {suggestion(section, known)}")
+                raise InputError(f"unknown section [{section}]; {suggestion(section, known)}{OR_A_PLUGIN}")
             continue
+        if isinstance(idle := known[section], IdleSection):
+            raise InputError(f"[{section}] would have no effect; set {idle.remedy}, or remove the section")
         if not (own := known[section].parameters):
             raise InputError(f"[{section}] needs bins; set growth_edges, the redshifts between them")
         for name in names:
             if name not in own and not (shared and section == COSMOLOGY and not _resembles(name, own)):
-                raise InputError(f"unknown parameter '{name}' in [{section}]; {suggestion(name, own)}")
+                raise InputError(
+                    f"unknown parameter '{name}' in [{section}]; {suggestion(name, own)}{OR_A_PLUGIN}"
+                )
 
 
 def _resembles(name: str, known: Collection[str]) -> bool:
@@ -52,6 +58,13 @@ def check_values(parameters: Parameters) -> None:
     check_assumptions(parameters[COSMOLOGY])
 
 
+def check_forms(point: Parameters, known: Mapping[str, Section]) -> None:
+    """Refuse values that do not suit the plugins' forms that they call for."""
+    for section in known.values():
+        if isinstance(section, FormedSection):
+            section.check(point)
+
+
 def check_possible(highest: Parameters, known: Mapping[str, Section], *, with_correlations: bool) -> None:
     """Refuse a prior, given by its upper limits, in which every point would be rejected."""
     try:
@@ -72,4 +85,5 @@ def checked(values: Parameters, known: Mapping[str, Section], needed: Iterable[S
     check_names(parameters, known)
     check_values(parameters)
     check_complete(parameters, needed)
+    check_forms(parameters, known)
     return parameters

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.blinding.offsets import Blinding, by_name, with_values
+from spt_des_likelihood.blinding.offsets import Blinding, by_name, plugin_reaches, with_values
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.documents import validated
@@ -52,10 +52,11 @@ class ClusterLikelihood(Likelihood):
 
     def __init__(self, dataset: Dataset | str | PathLike[str], **options: Any) -> None:
         settings = validated(self._schema, options, "options")
-        whole = dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
+        whole = dataset if isinstance(dataset, Dataset) else read_dataset(dataset, plugins=settings.plugins)
         super().__init__(whole, settings)
         self._key, self._salt = settings.key_for(whole), salt_for(whole)
-        self._needed = self.sections  # this builds the calibration, so bad data are refused now
+        with self.plugins.running():
+            self._needed = self.sections  # this builds the calibration, so bad data are refused now
         #: How often `ln_likelihood` has returned -inf, by cause.
         self.rejections: Counter[str] = Counter()
 
@@ -70,11 +71,12 @@ class ClusterLikelihood(Likelihood):
 
         `varied` are CosmoSIS's objects for the parameters that a chain would vary.
         """
-        parameters = checked(values, self.observables.sections, self._needed)
+        with self.plugins.running():
+            parameters = checked(values, self.observables.sections, self._needed)
         if self._key is None:
             return parameters, lambda _: 1.0
         shown = by_name(parameters)
-        blinding = Blinding(self._key, shown, varied, self._salt)
+        blinding = Blinding(self._key, shown, varied, self._salt, plugin_reaches(self.plugins, shown))
         true = blinding.reveal(shown).values
         return with_values(parameters, true), partial(blinding.factor, shown=shown, true=true)
 
@@ -85,7 +87,7 @@ class ClusterLikelihood(Likelihood):
         """
         parameters, factor = self.behind_blinding(values, varied)
         solution = self.solver(parameters[COSMOLOGY])
-        with using_threads(self.settings.threads):
+        with using_threads(self.settings.threads), self.plugins.running(blinded=self.is_blinded):
             abundance = self.abundance(state := self.state(parameters, solution))
             calibration = self.calibration(state, abundance.ln_rates)
         if not abundance.ln_likelihood + calibration.sum() < np.inf:
@@ -123,6 +125,7 @@ class AverageProfileLikelihood(ClusterLikelihood):
     def stacked(self, values: Parameters) -> StackedResult:
         """The mass calibration alone, in its parts. Blinding applies to the values and to the masses."""
         parameters, factor = self.behind_blinding(values)
-        result = self.calibration.in_parts(self.state(parameters))
+        with self.plugins.running(blinded=self.is_blinded):
+            result = self.calibration.in_parts(self.state(parameters))
         masses = result.masses._replace(mean=result.masses.mean + np.log(factor("mass")))
         return result._replace(masses=masses)

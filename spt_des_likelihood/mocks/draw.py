@@ -18,6 +18,7 @@ from spt_des_likelihood.dataset.manifest import MockRecord
 from spt_des_likelihood.dataset.sources import Sources
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.dataset.values import format_values, read_values
+from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.likelihood.density import State
@@ -30,6 +31,7 @@ from spt_des_likelihood.observables.registry import CORE_LATENTS, Observables
 from spt_des_likelihood.observables.sz import core_angles
 from spt_des_likelihood.outputs import new_folder
 from spt_des_likelihood.parameters import Parameters
+from spt_des_likelihood.plugin_files import PluginFiles
 
 DEFAULT_TRUTH = BUILT_IN_SURVEY / "truth.ini"
 _STREAMS = ("halos", "noise", "wide", "measurements", "pointed")
@@ -51,7 +53,8 @@ class Mock:
         with new_folder(Path(destination)) as folder:
             write_dataset(self.dataset, folder, {"true_mass": self.true_mass}, self.sources)
             (folder / record.truth).write_text(format_values(self.truth), encoding="utf-8")
-            read_dataset(folder)  # an extreme truth can give values that no dataset may hold
+            # An extreme truth can give values that no dataset may hold.
+            read_dataset(folder, plugins=self.dataset.survey.manifest.plugins)
 
 
 class _Detections(NamedTuple):
@@ -73,6 +76,8 @@ def draw_mock(
     source_radius: float | None = None,
     profile: str | PathLike[str] | None = None,
     power: str = "emulator",
+    plugins: PluginFiles | None = None,
+    mass_function: str | None = None,
     state: State | None = None,
 ) -> Mock:
     """A dataset drawn from the model at `values`, by default the built-in truth and `survey`.
@@ -80,15 +85,33 @@ def draw_mock(
     `area_scale` multiplies the area, and `shape_noise_scale` the noise in the shear, which leaves the
     clusters as they were. With a `source_radius` in Mpc/h, the DES shear is that of single sources out to
     there. They follow the table in the file `profile`, if one is named. `power` is "emulator" or "camb".
+    `plugins` and `mass_function` are as in an ini file; by default the survey's.
     A `state` is what a pipeline made of those values, and then takes their place.
     """
     if profile and source_radius is None:
         raise InputError("a model profile is for source-level mocks; ask for sources too")
     options = {"seed": seed, "area_scale": area_scale, "shape_noise_scale": shape_noise_scale}
     record = validated(MockRecord, options | {"truth": "truth.ini", "source_radius": source_radius}, "mock")
-    survey = (survey or read_survey()).changed(blind=False, mock=record).with_targets_scaled(area_scale)
+    model = validated(Variant, {"plugins": plugins, "mass_function": mass_function}, "options")
+    survey = (
+        model.of_survey(survey or read_survey())
+        .changed(blind=False, mock=record)
+        .with_targets_scaled(area_scale)
+    )
     survey = replace(survey, fields=survey.fields._replace(area_deg2=survey.fields.area_deg2 * area_scale))
     survey = survey.with_source_level(source_radius is not None)
+    with survey.manifest.plugins.running():
+        return _draw(survey, record, values, profile, power, state)
+
+
+def _draw(
+    survey: Survey,
+    record: MockRecord,
+    values: Parameters | None,
+    profile: str | PathLike[str] | None,
+    power: str,
+    state: State | None,
+) -> Mock:
     observables = Observables(survey)
     drawn = [each for each in observables.follow_up.values() if each.is_drawn]
     needed = observables.needed(each.name for each in drawn)

@@ -33,7 +33,7 @@ CMB_RELATION = Section(
 
 
 class CmbLensing(Measurement):
-    name = latent = "cmb"
+    name = "cmb"
     sections = (CMB_RELATION,)
 
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:

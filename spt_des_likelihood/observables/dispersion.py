@@ -31,7 +31,7 @@ DISPERSION_RELATION = Section(
 
 
 class Dispersion(Measurement):
-    name = latent = "dispersion"
+    name = "dispersion"
     sections = (DISPERSION_RELATION,)
 
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:

@@ -18,7 +18,11 @@ from spt_des_likelihood.observables.observable import Observable, Population
 
 
 class Measurement(Observable, ABC):
-    """Its `name` is its key under `measurements` in dataset.yaml."""
+    """Its `name` is its key under `measurements` in dataset.yaml, and the name of its latent."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls) and "latent" not in vars(cls):
+            cls.latent = cls.name
 
     @abstractmethod
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:
@@ -52,7 +56,12 @@ class Measurement(Observable, ABC):
         )
 
     def measured(self, dataset: Dataset, accuracy: float) -> Term:
-        return self.term(*dataset.measurements[self.name], dataset.clusters)
+        term = self.term(*dataset.measurements[self.name], dataset.clusters)
+        if not isinstance(term, Term) or term.latent != self.latent or term.is_inner:
+            raise InputError(
+                f"{type(self).__name__}.term must return an outer Term with latent='{self.latent}'"
+            )
+        return term
 
     @property
     def is_drawn(self) -> bool:

@@ -15,6 +15,7 @@ from spt_des_likelihood.dataset.survey import Fields, Survey
 from spt_des_likelihood.integration.term import Term
 from spt_des_likelihood.lensing.wide.matter_profile import ProfileGrid
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real, Strings
+from spt_des_likelihood.observables.forms import RelationForm, relation_forms
 from spt_des_likelihood.parameters import Parameters, Section
 
 
@@ -65,6 +66,11 @@ class Observable:
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
+
+    @property
+    def forms(self) -> tuple[RelationForm, ...]:
+        """Those that the run's plugins define."""
+        return relation_forms(self.survey.manifest.plugins)
 
     @classmethod
     def sections_in(cls, survey: Survey) -> Sequence[Section]:

@@ -9,6 +9,7 @@ from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.integration.relation import Outliers, Relation, scattered
 from spt_des_likelihood.integration.term import Guess, Term
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.observables.forms import RelationForm
 from spt_des_likelihood.observables.observable import Observable, evolution
 from spt_des_likelihood.observables.richness_noise import NOISE_MODELS, NoiseModel
 from spt_des_likelihood.observables.scaling import Scaling, scaling_parameters
@@ -35,11 +36,13 @@ WISE_RELATION = _section("wise_richness_relation", r"\mathrm{WISE}", blinding=0.
 class RichnessRelation:
     """The `Scaling` of ln richness with x = ln[(1 + z) / 1.6], B Eq. 44, for halos at these redshifts."""
 
-    def __init__(self, redshift: Floats, wise_redshift: float | None) -> None:
+    def __init__(
+        self, redshift: Floats, wise_redshift: float | None, forms: tuple[RelationForm, ...] = ()
+    ) -> None:
         is_wise = redshift >= (wise_redshift or np.inf)
         #: The sections that these redshifts need.
         self.sections = [RICHNESS_RELATION] * bool(np.any(~is_wise)) + [WISE_RELATION] * bool(np.any(is_wise))
-        self._scaling = Scaling(self.sections, is_wise.astype(np.int64))
+        self._scaling = Scaling(self.sections, is_wise.astype(np.int64), forms=forms)
         self._evolution = evolution(redshift)
 
     def __call__(self, parameters: Parameters) -> Relation:
@@ -78,7 +81,7 @@ class Richness(Observable):
         return self.relation(redshift).sections
 
     def relation(self, redshift: Floats) -> RichnessRelation:
-        return RichnessRelation(redshift, self.survey.manifest.wise_redshift)
+        return RichnessRelation(redshift, self.survey.manifest.wise_redshift, self.forms)
 
     def added_variance(self, clusters: Clusters) -> Floats:
         """What each cluster's `richness_error` adds to the variance of the noise model."""

@@ -1,6 +1,6 @@
 """The scaling relation of the SZ signal or of richness: a power law that may bend, with running scatter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from spt_des_likelihood.integration.relation import PowerLaw, Relation
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.simd.records import record
+from spt_des_likelihood.observables.forms import RelationForm, either, forms_in
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
 
@@ -52,35 +53,52 @@ class Scaling:
     mean = ln_amplitude + redshift_slope x + (mass_slope + mass_redshift_slope x + mass_curvature m) m,
     width = scatter exp(scatter_mass_slope m + scatter_redshift_slope x).
 
-    Each sightline follows one of the `sections`, whose place is its entry in `choice`.
+    Each sightline follows one of the `sections`, whose place is its entry in `choice`. There are two at
+    most. A section that has the parameters of one of the `forms` is reshaped by that.
     """
 
-    def __init__(self, sections: Sequence[Section], choice: Integers | int = 0) -> None:
-        self.sections, self._choice = sections, choice
+    def __init__(
+        self, sections: Sequence[Section], choice: Integers | int = 0, *, forms: tuple[RelationForm, ...]
+    ) -> None:
+        self.sections, self._choice, self._forms = sections, choice, forms
 
     def values(self, parameters: Parameters) -> dict[str, Real]:
-        """Each parameter: one number where the sections agree, and else one for each sightline."""
+        """Each parameter of ours: one number where the sections agree, and else one for each sightline."""
         every: list[dict[str, Real]] = [section.read(parameters) for section in self.sections]
         first, *others = every
-        for name, value in first.items():
-            if others and any(other[name] != value for other in others):
+        for name in self.sections[0].parameters if others else ():
+            if any(other[name] != first[name] for other in others):
                 first[name] = np.array([each[name] for each in every]).take(self._choice)
         return first
 
     def __call__(self, parameters: Parameters, evolution: Floats, offset: Real = 0.0) -> Relation:
         """`evolution` is x on each sightline, and `offset` is added to the mean."""
-        values = self.values(parameters)
-
-        def evolved(at_pivot: Real, name: str) -> Real:
-            return at_pivot if _is_zero(values[name]) else at_pivot + values[name] * evolution
-
-        line = PowerLaw(
-            intercept=evolved(values["ln_amplitude"] + offset, "redshift_slope"),
-            slope=evolved(values["mass_slope"], "mass_redshift_slope"),
-            ln_scatter=evolved(np.log(values["scatter"]), "scatter_redshift_slope"),
-            scatter_slope=values["scatter_mass_slope"],
+        used = [forms_in(parameters[section.name], self._forms) for section in self.sections]
+        if not any(used):
+            ours = _coefficients(self.values(parameters), evolution, offset)
+            return PowerLaw(*ours[:-1]) if _is_zero(ours.curvature) else ours
+        relations: list[Relation] = []
+        for section, forms in zip(self.sections, used, strict=True):
+            ours = _coefficients(values := section.read(parameters), evolution, offset)
+            relations.append(
+                forms[0].applied(section.name, parameters, values, ours, evolution) if forms else ours
+            )
+        return (
+            either(relations[0], relations[1], np.equal(self._choice, 1)) if relations[1:] else relations[0]
         )
-        return line if _is_zero(values["mass_curvature"]) else Curved(*line, values["mass_curvature"])
+
+
+def _coefficients(values: Mapping[str, Real], evolution: Floats, offset: Real) -> Curved:
+    def evolved(at_pivot: Real, name: str) -> Real:
+        return at_pivot if _is_zero(values[name]) else at_pivot + values[name] * evolution
+
+    return Curved(
+        intercept=evolved(values["ln_amplitude"] + offset, "redshift_slope"),
+        slope=evolved(values["mass_slope"], "mass_redshift_slope"),
+        ln_scatter=evolved(np.log(values["scatter"]), "scatter_redshift_slope"),
+        scatter_slope=values["scatter_mass_slope"],
+        curvature=values["mass_curvature"],
+    )
 
 
 def _is_zero(value: Real) -> bool:

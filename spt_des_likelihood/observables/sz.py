@@ -16,6 +16,7 @@ from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import record
+from spt_des_likelihood.observables.forms import RelationForm
 from spt_des_likelihood.observables.observable import Observable, Sightlines
 from spt_des_likelihood.observables.scaling import Scaling, scaling_parameters
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
@@ -42,11 +43,11 @@ class SzRelation:
     A field adds ln(depth gamma) + redshift_slope_offset x to the mean.
     """
 
-    def __init__(self, where: Sightlines) -> None:
+    def __init__(self, where: Sightlines, forms: tuple[RelationForm, ...] = ()) -> None:
         surveys, self._survey = np.unique(where.survey, return_inverse=True)
         self._surveys, self._depths = surveys.tolist(), DEPTH.filled(surveys.tolist())
         self._ln_gamma, self._slope_offset = np.log(where.gamma), where.redshift_slope_offset
-        self._scaling = Scaling([SZ_RELATION])
+        self._scaling = Scaling([SZ_RELATION], forms=forms)
 
     def __call__(self, parameters: Parameters, background: Background, ln_expansion_rate: Floats) -> Relation:
         """`ln_expansion_rate` is ln E(z) for each sightline."""
@@ -123,7 +124,7 @@ class Sz(Observable):
 
     def relation(self, where: Sightlines) -> Callable[[Parameters, Background, Floats], Relation]:
         """For the likelihood, the mocks and the report alike."""
-        return SzRelation(where)
+        return SzRelation(where, self.forms)
 
     def detected(
         self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False

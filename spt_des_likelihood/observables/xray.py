@@ -36,7 +36,7 @@ _CONCENTRATION = 3.5
 
 
 class Xray(Measurement):
-    name = latent = "xray"
+    name = "xray"
     sections = (XRAY_RELATION,)
 
     def term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:

@@ -113,7 +113,9 @@ def pivot_relations(observables: Observables, state: State) -> dict[str, Relatio
     lines = {"zeta": observables.detection.relation(where)(parameters, universe.background, ln_rate)}
     for section, wise_redshift in ((WISE_RELATION, PIVOT_REDSHIFT), (RICHNESS_RELATION, None)):
         if section.parameters.keys() <= {*parameters.get(section.name, ()), *section.defaults}:
-            lines[RICHNESS] = RichnessRelation(redshift, wise_redshift)(parameters)
+            lines[RICHNESS] = RichnessRelation(redshift, wise_redshift, observables.confirmation.forms)(
+                parameters
+            )
     return lines
 
 

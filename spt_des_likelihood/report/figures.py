@@ -10,15 +10,18 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from spt_des_likelihood.chains.chain import Chain
+from spt_des_likelihood.chains.plugin_record import recorded_reaches
 from spt_des_likelihood.cosmology.grids import PIVOT_MASS, PIVOT_REDSHIFT
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.integration.relation import Relation
 from spt_des_likelihood.observables.registry import declaration
 from spt_des_likelihood.observables.richness import RICHNESS_RELATION
 from spt_des_likelihood.observables.sz import SZ_RELATION
+from spt_des_likelihood.plugin_files import NO_PLUGINS, Plugins
 from spt_des_likelihood.report.checks import Comparison, RelationResiduals
 from spt_des_likelihood.report.stacks import ShearStack
 
@@ -33,13 +36,17 @@ _MAIN = (
     *(f"{SZ_RELATION.name}--{name}" for name in SZ_RELATION.parameters),
     *(f"{RICHNESS_RELATION.name}--{name}" for name in ("ln_amplitude", "mass_slope")),
 )
+_MOST_OF_PLUGINS = 6
 
 
-def label_of(column: str) -> str:
-    """In LaTeX, for a chain's column section--name."""
+def label_of(column: str, plugins: Plugins = NO_PLUGINS) -> str:
+    """In LaTeX, for a chain's column section--name. It is the name if no label can be drawn."""
     section, _, name = column.partition("--")
-    declared = declaration(section, name) or declaration(section, name, derived=True)
-    return declared.label if declared else name.replace("_", r"\_")
+    if declared := declaration(section, name, plugins=plugins) or declaration(section, name, derived=True):
+        with contextlib.suppress(ValueError):
+            MathTextParser("path").parse(f"${declared.label}$")
+            return declared.label
+    return name.replace("_", r"\_")
 
 
 def _plain(text: str) -> str:
@@ -69,14 +76,15 @@ def plain_log_axis(axis: Any, ticks: Sequence[float] = (1, 2, 5)) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
-    """The main parameters that the first chain varies or derives."""
+def triangle(chains: Sequence[Chain], labels: Sequence[str], plugins: Plugins) -> Any:
+    """The main parameters that the first chain varies or derives, and the first few of its `plugins`."""
     matplotlib.use("Agg")
     from getdist import MCSamples, plots
 
     first = chains[0]
     varying = [name for name, column in zip(first.names, first.samples.T, strict=True) if np.ptp(column) > 0]
-    shown = [name for name in _MAIN if name in varying]
+    added = [column for name in recorded_reaches(first.header) if (column := "--".join(name)) in varying]
+    shown = [name for name in _MAIN if name in varying] + added[:_MOST_OF_PLUGINS]
     shown = shown if len(shown) > 1 else varying[:6]
     keys = {name: f"p{place}" for place, name in enumerate(shown)}
     with contextlib.redirect_stdout(io.StringIO()):
@@ -89,7 +97,7 @@ def triangle(chains: Sequence[Chain], labels: Sequence[str]) -> Any:
                     samples=chain.samples[rows][:, [chain.names.index(name) for name in names]],
                     weights=chain.weights[rows],
                     names=[keys[name] for name in names],
-                    labels=list(map(label_of, names)),
+                    labels=[label_of(name, plugins) for name in names],
                     ranges={keys[name]: chain.bounds[name] for name in names if name in chain.bounds},
                     sampler="nested" if chain.r_hats is None else "mcmc",
                 )

@@ -59,7 +59,7 @@ def write_report(chains: Sequence[Chain], replay: Replay, folder: Path, *, repli
     }
 
     drawn = {
-        "triangle": figures.triangle(chains, labels),
+        "triangle": figures.triangle(chains, labels, likelihood.plugins),
         "counts": figures.histograms(counts, columns=2, logarithmic=True),
         "residuals": figures.histograms(scatter, columns=4, logarithmic=False),
     } | ({"shear": figures.shear(stacks)} if stacks else {})
@@ -101,8 +101,11 @@ def _constraints(chains: Sequence[Chain]) -> dict[str, list[str]]:
     def is_comparable(name: str, chain: Chain) -> bool:
         """The blinding of a derived parameter depends on which cosmological ones are hidden."""
         section, _, key = name.partition("--")
-        if not (chain.blinding and first.blinding and is_derived((section, key))):
+        if not (chain.blinding and first.blinding):
             return True
+        if not is_derived((section, key)):  # that of a plugin's parameter depends on its declaration
+            reaches = {each.reaches.get((section, key)) for each in (chain.blinding, first.blinding)}
+            return name not in results[0] or len(reaches) == 1
         differing = set(chain.blinding.hidden) ^ set(first.blinding.hidden)
         is_varied = all(name in each.names[: each.varied] for each in (chain, first))
         return is_varied or not any(each[0] == COSMOLOGY for each in differing)

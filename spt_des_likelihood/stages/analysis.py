@@ -18,6 +18,7 @@ from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import (
     check_complete,
+    check_forms,
     check_names,
     check_possible,
     check_values,
@@ -47,11 +48,15 @@ class Analysis:
         named = " ".join(f"{module}={each.name}" for module, each in stages.items() if each)
         #: For the chain's header, so that a replay need not guess.
         self.record = {"stages": named, "own_modules": " ".join(own_modules)}
-        self.likelihood = Likelihood(whole := pipeline.replayed or read_dataset(folder), settings)
+        whole = pipeline.replayed or read_dataset(folder, plugins=settings.plugins)
+        self.likelihood = Likelihood(whole, settings)
+        self.plugins = self.likelihood.plugins
         self.dataset, self._known = self.likelihood.dataset, self.likelihood.observables.sections
         self.is_replay = pipeline.replayed is not None
         self.key = None if self.is_replay else settings.key_for(whole)
         print(f"Dataset {folder}: {self.dataset}", *self.dataset.notes, sep="\n")
+        for plugin in self.plugins:
+            print(f"Plugin {plugin.path}: {plugin.digest}")
         self.rejections: Counter[str] = Counter()
         #: What each stage that reports a likelihood was last given.
         self.states: dict[str, State] = {}
@@ -177,6 +182,8 @@ class Analysis:
                 check_values(highest)
             are_fixed = all(each.is_fixed() for each in self._given.get(CORRELATION, {}).values())
             check_possible(highest, self._known, with_correlations=are_fixed)
+            with self.plugins.running():
+                check_forms(self.start, self._known)
 
     def cosmological_corners(self) -> list[dict[str, float]]:
         """Of the prior. Every derived parameter is monotonic in the given ones, so these bound its range."""

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cosmosis.datablock import BlockError
 
-from spt_des_likelihood.blinding.offsets import Blinding, Name, Revealed, Weighting, is_derived, name_of
+from spt_des_likelihood.blinding.offsets import (
+    Blinding,
+    Name,
+    Revealed,
+    Weighting,
+    is_derived,
+    name_of,
+    plugin_reaches,
+)
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.threads import using_threads
@@ -88,7 +96,8 @@ class Guard:
         self._varied = list(map(name_of, self.varied_params))
         given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
         if key := self.analysis.key:
-            self.blinding = Blinding(key, given, self.varied_params, self.analysis.salt)
+            reaches = plugin_reaches(self.analysis.plugins, given)
+            self.blinding = Blinding(key, given, self.varied_params, self.analysis.salt, reaches)
         # Our own stages add nothing to a section of parameters, but for the extra outputs.
         untouched = () if self.analysis.shared else (section for section, _ in self._names)
         self._kept = {*_PUBLIC_SECTIONS, *self.analysis.likelihoods, *untouched}
@@ -116,7 +125,8 @@ class Guard:
         analysis = self.analysis
         silence = _silence() if analysis.shared and self.blinding else contextlib.nullcontext()
         analysis.handed = None if analysis.shared or len(self.modules) > len(analysis.stages) else {}
-        with self._stopping_on_failure(), silence, using_threads(analysis.settings.threads):
+        plugins = analysis.plugins.running(blinded=bool(self.blinding))
+        with self._stopping_on_failure(), silence, plugins, using_threads(analysis.settings.threads):
             yield
         analysis.handed = None
 

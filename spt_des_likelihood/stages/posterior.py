@@ -3,7 +3,7 @@
 import configparser
 import io
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -38,9 +38,15 @@ Overrides = Mapping[str, object]
 _WALL_EIGENVALUE, _WALL_OMCH2 = 0.2, 0.005
 
 
-def dataset_override(folder: Path | None, key: Path | None = None) -> dict[str, str]:
-    """The changes to an ini file that --dataset and --key stand for."""
-    paths = {"DEFAULT.dataset": folder, "DEFAULT.blinding_key": key}
+def dataset_override(
+    folder: Path | None, key: Path | None = None, plugins: Iterable[Path] = ()
+) -> dict[str, str]:
+    """The changes to an ini file that --dataset, --key and --plugins stand for."""
+    paths = {
+        "DEFAULT.dataset": folder,
+        "DEFAULT.blinding_key": key,
+        "DEFAULT.plugins": " ".join(map(str, plugins)),
+    }
     return {option: str(path).replace("%", "%%") for option, path in paths.items() if path}
 
 

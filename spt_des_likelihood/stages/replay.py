@@ -1,13 +1,13 @@
 """Run a chain's pipeline again at its samples, to see the model that it saw.
 
 A chain is data. Our stages are run from this package, with the options in its header. Any other module
-is run only from an ini file that the user gives, and never from a file that the header names.
+or plugin is run only if the user names it, and never from a file that only the header names.
 """
 
 import configparser
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from cosmosis.runtime import FunctionModule, Inifile, Module
 
 from spt_des_likelihood.chains.chain import Chain
 from spt_des_likelihood.chains.header import Header
+from spt_des_likelihood.chains.plugin_record import PLUGINS, plugins_for
 from spt_des_likelihood.dataset.catalogue import Dataset
 from spt_des_likelihood.dataset.digests import data_digest
 from spt_des_likelihood.dataset.folder import read_dataset
@@ -24,6 +25,7 @@ from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.settings import Settings
+from spt_des_likelihood.plugin_files import Plugins
 from spt_des_likelihood.stages.block import ABUNDANCE
 from spt_des_likelihood.stages.internals import GuardedPipeline
 from spt_des_likelihood.stages.posterior import quietly, read_ini
@@ -44,12 +46,18 @@ class _ReplayedPipeline(GuardedPipeline):
 
 
 class Replay:
-    """`dataset` is for when the chain's own has moved, and `ini` for other people's modules."""
+    """`dataset` is for when the chain's own has moved, and `ini` for other people's modules.
 
-    def __init__(self, chain: Chain, dataset: Path | None = None, ini: Path | None = None) -> None:
+    The chain's plugins must be among `plugins`, or else among those of that `ini`.
+    """
+
+    def __init__(
+        self, chain: Chain, dataset: Path | None = None, ini: Path | None = None, plugins: Sequence[Path] = ()
+    ) -> None:
         if chain.blinded_by and not chain.blinding:
             raise InputError(f"{chain.path} is blinded; name its key with --key")
         self._chain, settings = chain, read_ini(ini) if ini else Inifile(None)
+        trusted = plugins_for(chain.header, plugins or settings.get("DEFAULT", PLUGINS, fallback=""))
         with quietly(chain.path):
             recorded = _Recorded(chain.header)
             at_hand = recorded.own | {name for name in recorded.modules if settings.has_option(name, "file")}
@@ -58,9 +66,9 @@ class Replay:
                 raise InputError(f"it needs the module '{lacking[0]}', which is not ours; {remedy}")
             is_whole = at_hand.issuperset(recorded.modules)
             names = recorded.modules if is_whole else recorded.needed
-            recorded.copy_options(settings, names)
+            recorded.copy_options(settings, names, trusted)
             with blaming("(--dataset names the data, if they have moved)"):
-                data = read_dataset(folder := dataset or recorded.dataset)
+                data = read_dataset(folder := dataset or recorded.dataset, plugins=trusted)
             modules = recorded.loaded(settings, names)
             pipeline = _ReplayedPipeline(settings, modules, chain.header.values, data, is_whole)
         self._pipeline, pipeline.blinding, analysis = pipeline, chain.blinding, pipeline.analysis
@@ -125,12 +133,15 @@ class _Recorded:
         self._first = next(iter(self._stages))
         self.dataset = ini.get(self._first, "dataset").strip("'\" ")
 
-    def copy_options(self, settings: Any, modules: list[str]) -> None:
+    def copy_options(self, settings: Any, modules: list[str], plugins: Plugins) -> None:
         """Give the user's `settings` the chain's options for these `modules`, or refuse one that differs."""
         ini = self._ini
 
         def copy(source: str, target: str, names: Iterable[str]) -> None:
-            set_options(settings, target, **{name: ini.get(source, name, fallback="") for name in names})
+            texts = {name: ini.get(source, name, fallback="") for name in names}
+            if PLUGINS in texts:
+                texts[PLUGINS] = " ".join(str(each.path) for each in plugins)
+            set_options(settings, target, **texts)
 
         settings.remove_section("pipeline")
         set_options(settings, "pipeline", modules=" ".join(modules))

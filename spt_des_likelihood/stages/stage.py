@@ -114,7 +114,8 @@ class Stage(ABC):
             given, own = cls.read_options(pipeline.options, section)
             for name in given.keys() | own.model_fields_set:
                 options[option_section, name]  # CosmoSIS warns about an option that was not read
-            return cls(pipeline.analysis, own)
+            with pipeline.analysis.plugins.running():
+                return cls(pipeline.analysis, own)
 
     @classmethod
     def read_options(cls, ini: Any, section: str) -> tuple[dict[str, str], _StageOptions]:

@@ -1,5 +1,6 @@
 """A validation recipe: how its mocks are drawn, and how they are analysed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from spt_des_likelihood.dataset.documents import AnyCase, Positive, Schema, read
 from spt_des_likelihood.dataset.manifest import RichnessNoise
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.stages.posterior import dataset_override
 
 #: Changes to the DES calibration, by part and key.
 CalibrationChanges = dict[str, dict[str, Any]]
@@ -26,6 +28,8 @@ class MockSide(Schema):
     #: A table of the model profile for those sources, in place of NFW.
     profile: str | None = None
     richness_noise: Annotated[RichnessNoise | None, AnyCase] = None
+    #: By default the survey's; or the analysis's, if that has parameters, which the truth then holds.
+    mass_function: str | None = None
     calibration: CalibrationChanges = {}
 
 
@@ -42,8 +46,11 @@ class Recipe(Schema):
     analysis: AnalysisSide
 
 
-def read_recipe(path: Path) -> Recipe:
-    return validated(Recipe, read_yaml(path), path)
+def read_recipe(path: Path, plugins: Iterable[Path] = ()) -> Recipe:
+    """Any `plugins` take the place of the analysis's. Those serve the mocks too."""
+    recipe = validated(Recipe, read_yaml(path), path)
+    options = recipe.analysis.options | dataset_override(None, plugins=plugins)
+    return recipe.model_copy(update={"analysis": recipe.analysis.model_copy(update={"options": options})})
 
 
 def _merged(entries: Any, changes: Any) -> Any:

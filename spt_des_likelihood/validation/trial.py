@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.dataset.folder import read_survey
+from spt_des_likelihood.cosmology.mass_functions.fit import mass_functions
+from spt_des_likelihood.dataset.folder import BUILT_IN_SURVEY, read_survey
 from spt_des_likelihood.dataset.variants import Variant
 from spt_des_likelihood.inference.derivatives import possible, slopes
 from spt_des_likelihood.inference.sampler import Goal, sample
@@ -60,9 +61,15 @@ def _draw(recipe: Recipe, seed: int, generator: np.random.Generator) -> Mock:
     truth = values_of(prior, generator if side.truth == "prior" else None)
     for (section, name), value in keyed(side.values).items():
         truth.setdefault(section, {})[name] = float(value)
-    edges = read_variant(Path(analysis.ini), analysis.options).growth_edges  # the truth may have bins
-    variant = Variant(richness_noise=side.richness_noise, growth_edges=edges)
-    survey = variant.of_survey(read_survey(side.like) if side.like else read_survey())
+    chosen = read_variant(Path(analysis.ini), analysis.options)
+    survey = read_survey(side.like or BUILT_IN_SURVEY, plugins=chosen.plugins)
+    # The truth may have the analysis's bins of growth, and the parameters of its mass function.
+    fit = mass_functions(survey.manifest.plugins).get(chosen.mass_function or "")
+    survey = Variant(
+        richness_noise=side.richness_noise,
+        mass_function=side.mass_function or (fit.name if fit and fit.sections else None),
+        growth_edges=chosen.growth_edges,
+    ).of_survey(survey)
     mock = draw_mock(
         seed,
         values=truth,

@@ -12,10 +12,11 @@ from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, Back
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASSES, MAX_CLUSTER_REDSHIFT
 from spt_des_likelihood.cosmology.parameters import Cosmology
 from spt_des_likelihood.cosmology.power.variance import MassVariance
-from spt_des_likelihood.discovery import kinds_in
+from spt_des_likelihood.discovery import kinds_in, with_plugins
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.parameters import Parameters, Section
+from spt_des_likelihood.plugin_files import NO_PLUGINS, Plugins
 
 
 class Overdensity(NamedTuple):
@@ -79,6 +80,6 @@ class MassFunction:
 
 
 @cache
-def mass_functions() -> dict[str, type[MassFunction]]:
-    """All of them, by name."""
-    return {each.name: each for each in kinds_in(str(__package__), MassFunction)}
+def mass_functions(plugins: Plugins = NO_PLUGINS) -> dict[str, type[MassFunction]]:
+    """Ours and those of the `plugins`, by name."""
+    return with_plugins(kinds_in(str(__package__), MassFunction), MassFunction, plugins)

@@ -42,8 +42,10 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=cached, nogil=True, **_OPTIONS)(function))
 
 
-def callback(signature: Any, function: Callable[..., Any], source: Callable[..., Any]) -> Any:
-    """Compile `function` for kernels to call by address. `source` is the formula it wraps."""
+def callback(signature: Any, function: Callable[..., Any], source: Callable[..., Any] | None) -> Any:
+    """Compile `function` for kernels to call by address. It is cached only if its `source` is given."""
+    if source is None:
+        return numba.cfunc(signature, **_OPTIONS)(function)
     with _cache_for(source) as cached:
         return numba.cfunc(signature, cache=cached, **_OPTIONS)(function)
 

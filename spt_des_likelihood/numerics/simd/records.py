@@ -5,18 +5,22 @@ and compiles in a second where the kernel would take twenty. numba has no public
 from rows, or to call an address without reference counting, so both are lowered here.
 """
 
+import re
 from collections.abc import Callable
 from functools import cache
 from inspect import isfunction
 from operator import getitem
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic, lower_builtin, overload, overload_method, type_callable
 
+from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats
 from spt_des_likelihood.numerics.simd.jit import INLINED, callback, formula
 from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, empty_lanes
@@ -106,8 +110,37 @@ def _compiled(fields: Any, name: str) -> Any:
         for index in range(count):
             values[index] = method(own, values[index])
 
-    apply.__qualname__ = f"{fields.__name__}_{name}"  # a cache file of its own, so that no two writers race
-    return callback(types.void(_POINTER, types.intp, _POINTER, types.intp), apply, source=method)
+    # Another's record may hold constants or formulas from anywhere, so no digest can tell when it is stale.
+    is_ours = (
+        fields.__module__.startswith(f"{__name__.partition('.')[0]}.")
+        and "<locals>" not in fields.__qualname__
+    )
+    # A cache file of its own, so that no two writers race, and a symbol that no cached code has.
+    apply.__qualname__ = f"{fields.__name__}_{name}" + f"_{id(fields)}" * (not is_ours)
+    signature = types.void(_POINTER, types.intp, _POINTER, types.intp)
+    try:
+        return callback(signature, apply, method if is_ours else None)
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        if is_ours:
+            raise
+        raise InputError(
+            f"{fields.__name__}.{name} cannot be compiled: {_cause(error)}. "
+            "A record's method takes one argument, and may use its fields, + - * / < >, abs, any @formula, "
+            "and numpy's exp, log, sqrt, minimum, maximum and where; it has no ** and no `if` on the values"
+        ) from None
+
+
+def _cause(error: Exception) -> str:
+    """From numba's pages of nested messages, the innermost, and the first line that is not in this file."""
+    text = re.sub(r"\x1b\[\d*m", "", str(error))
+    innermost = re.split(r"Failed in \w+ mode pipeline \(step: .*\)", text)[-1].strip()
+    places = [
+        line
+        for file, line in re.findall(r'File "(.*)", line (\d+)', innermost)
+        if Path(file).name != "records.py"
+    ]
+    said = " ".join(re.split(r"\n\s*\n|\n\s*During:", innermost)[0].split())[:300].rstrip(".:")
+    return f"at line {places[0]}, numba says: {said}" if places else f"numba says: {said}"
 
 
 def address_of(fields: type, method: str) -> int:

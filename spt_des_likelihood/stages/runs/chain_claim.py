@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from spt_des_likelihood.chains.files import read_trailer
 from spt_des_likelihood.chains.header import read_header
+from spt_des_likelihood.chains.plugin_record import PLUGINS
 from spt_des_likelihood.chains.rows import SAMPLERS
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.outputs import replace_text
@@ -142,7 +143,8 @@ class ChainClaim:
         earlier = header.record if header.is_whole else _record_in(self._record_path)
         if not earlier:
             raise InputError(f"{written} exists, but is not a chain that can be resumed; {_START_AGAIN}")
-        if changed := [part for part in self._record if earlier.get(part) != self._record[part]]:
+        parts = dict.fromkeys([*self._record, PLUGINS])  # a run without plugins records none
+        if changed := [part for part in parts if earlier.get(part) != self._record.get(part)]:
             raise InputError(
                 f"{written} cannot be resumed, as these have changed: {', '.join(changed)}; {_START_AGAIN}"
             )

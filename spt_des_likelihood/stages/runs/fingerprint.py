@@ -3,11 +3,13 @@
 from importlib.metadata import version
 from typing import Any
 
+from spt_des_likelihood.blinding.offsets import name_of
+from spt_des_likelihood.chains.plugin_record import plugin_record
 from spt_des_likelihood.dataset.digests import data_digest, digest, file_or_text, prior_files_digest
 from spt_des_likelihood.stages.runs.known_runs import INPUT_OPTIONS
 
-#: Options that say where things are or how fast they run. The data and the key have digests of their own.
-_PLACES = ("dataset", "blinding_key", "chain", "threads")
+#: Options that say where things are or how fast they run. What they name has a digest of its own.
+_PLACES = ("dataset", "blinding_key", "plugins", "chain", "threads")
 #: Options of samplers that say only how long to run, where to begin or how often to report.
 _MAY_CHANGE = (
     *("resume", "samples", "nsteps", "start_points", "max_iterations", "tolerance", "update_interval"),
@@ -16,7 +18,7 @@ _MAY_CHANGE = (
 
 
 def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
-    """The package's version, and a short digest each of the data, the priors, the options and the key."""
+    """The package's version, and a short digest each of the data, the priors, options, key and plugins."""
     analysis = pipeline.analysis
     priors = [
         (str(each), each.limits, str(each.prior)) if each.is_varied() else (str(each), each.start)
@@ -37,6 +39,7 @@ def fingerprint(pipeline: Any, ini: Any) -> dict[str, str]:
         "prior_files": prior_files_digest(pipeline.parameters),
         "options": digest([modules, samplers, summed]),
         "key": pipeline.blinding.label if pipeline.blinding else "none",
+        **plugin_record(analysis.plugins, map(name_of, pipeline.parameters)),
     }
 
 
