@@ -73,6 +73,13 @@ def edited(text, old, new):
     return text.replace(old, new)
 
 
+def with_targets(folder):
+    """The built-in survey, with the manual's measurement in place of lensing."""
+    survey = shutil.copytree(ROOT / "data/survey", folder / "survey") / "dataset.yaml"
+    survey.write_text(survey.read_text().partition("des_lensing:")[0] + TARGETS)
+    return survey
+
+
 @pytest.fixture(scope="module")
 def broken(tmp_path_factory):
     return written(tmp_path_factory.mktemp("a folder"), BROKEN)
@@ -241,7 +248,7 @@ FAULTS = {
     "no formula": (edited(BROKEN, "@formula\n", ""), "Broken.mean cannot be compiled.*softplus"),
     "no record": (edited(SECOND_FORM, "return PowerLaw", "return "), "must return a @record"),
     "no depth": (edited(SECOND_FORM, "ours.intercept", "0.6"), "ignores ours.intercept"),
-    "not finite": (edited(SECOND_FORM, "ours.ln_scatter", "1e999"), r"not finite in \[sz_relation\]"),
+    "not finite": (edited(SECOND_FORM, "ours.ln_scatter", "1e999"), "is not finite"),
     "slip": (edited(SECOND_FORM, 'values["more_slope"]', 'values["more"]'), "line 9: KeyError: 'more'"),
 }
 
@@ -255,6 +262,29 @@ def test_a_broken_plugin_is_refused_by_file_and_cause(tmp_path, fault):
     assert str(path) in run.stderr
     assert re.search(message, run.stderr)
     assert len(run.stderr) < 900
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rate[rows]", "rate", "'intercept' has the shape"),
+        ("return self.term_of", "self.term_of", "must return an outer Term"),
+        ("of(mass, ln_error)", "of(mass, ln_error * np.nan)", "data and guess must be finite"),
+        ('np.log(values["scatter"])', "np.inf", "relation is not finite"),
+        ("def observe", "def other", "give its class the methods plan and observe"),
+    ],
+)
+def test_a_broken_measurement_is_refused(tmp_path, old, new, message):
+    survey = read_survey(with_targets(tmp_path))
+    values = TRUTH | {"stars_relation": parse_values(VALUES, "")["stars_relation"]}
+    with pytest.raises(InputError, match=message):
+        draw_mock(
+            1,
+            values=values,
+            survey=survey,
+            area_scale=0.1,
+            plugins=written(tmp_path, edited(STARS, old, new)),
+        )
 
 
 def test_plugins_are_python_files_that_do_not_clash(tmp_path):
@@ -308,8 +338,7 @@ def finished_run(tmp_path_factory):
     written(folder, f"{fixed}\n{VALUES}\n[cosmological_parameters]\nsigma_8 = 0.6 0.83 1.0\n", "values.ini")
     written(folder, INI, "mine.ini")
     make_key(folder / "team.key")
-    survey = shutil.copytree(ROOT / "data/survey", folder / "survey") / "dataset.yaml"
-    survey.write_text(survey.read_text().partition("des_lensing:")[0] + TARGETS)
+    with_targets(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         options = [
@@ -414,6 +443,7 @@ def test_a_chain_resumes_on_ranks_but_only_with_the_same_content(copied_run):
     written(copied_run, FIT + "# edited\n", "sheth_tormen.py")
     assert "these have changed: plugins;" in cosmosis(copied_run, *longer).stdout
     assert Path("output/mine.txt").read_text() == before
+    assert "move 'plugins' to" in cosmosis(copied_run, *longer, "abundance.plugins=stars.py").stdout
     written(copied_run, FIT, "moved.py")
     run = finish(on_two_ranks(*longer, "DEFAULT.plugins=moved.py, stars.py broken.py"))
     assert run.returncode == 0, run.stdout + run.stderr

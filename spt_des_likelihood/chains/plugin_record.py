@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 
 from spt_des_likelihood.blinding.offsets import Name, Reach, plugin_reaches
-from spt_des_likelihood.chains.header import RECORD_SECTION, Header
+from spt_des_likelihood.chains.header import Header
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.plugin_files import PluginFiles, Plugins
 
-#: The keys of the record: the files' digests, and the `Reach` of each of their parameters.
+#: In the record: the files' digests, under the option's own name, and their parameters' `Reach`.
 PLUGINS, _REACHES = "plugins", "plugin_reaches"
 
 
@@ -36,10 +36,7 @@ def plugins_for(header: Header, files: PluginFiles | None) -> Plugins:
     """Those of the user's `files` that the chain was run with, which must be all of them. None is run yet."""
     given, recorded = Plugins.read(files), header.record.get(PLUGINS, "").split()
     if not set(recorded) <= set(given.digests):
-        sections = header.options.values()
-        named = next(
-            (each[PLUGINS] for each in sections if each.name != RECORD_SECTION and each.get(PLUGINS)), ""
-        )
+        named = header.options.defaults().get(PLUGINS)
         if others := [each for each in given if each.digest not in recorded]:
             raise InputError(
                 f"{header.path} was run with plugins = {named}, and the content of {others[0]} differs; "

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,19 +34,30 @@ class RelationForm(ABC):
         return f"the form '{self.name}' of the plugin {inspect.getfile(type(self))}"
 
     def applied(
-        self, section: str, parameters: Parameters, values: Mapping[str, float], *more: Any
+        self, section: str, parameters: Parameters, values: Mapping[str, float], ours: Any, evolution: Floats
     ) -> Relation:
-        """`relation`, with the defaults, and checked, as compiled code takes any number's logarithm."""
-        relation = self.relation({**values, **_section_of(type(self), section).read(parameters)}, *more)
-        if not all(hasattr(relation, each) for each in ("_fields", "mean", "ln_width")):
-            raise InputError(f"{self} must return a @record with the methods mean and ln_width")
-        with np.errstate(all="ignore"):
-            is_finite = np.isfinite(relation.mean(_MASS_LIMITS) + relation.ln_width(_MASS_LIMITS)).all()
-        if not is_finite:
+        """`relation`, given the form's defaults, and checked."""
+        values = {**values, **_section_of(type(self), section).read(parameters)}
+        return sound(self.relation(values, ours, evolution), len(evolution), lambda: f"[{section}], {self}")
+
+
+def sound(relation: Any, count: int, source: Callable[[], str]) -> Relation:
+    """A plugin's relation for `count` sightlines, checked: compiled code takes any number's logarithm."""
+    if not all(hasattr(relation, each) for each in ("_fields", "mean", "ln_width")):
+        raise InputError(f"{source()}: `relation` must return a @record with the methods mean and ln_width")
+    for name, field in zip(relation._fields, relation, strict=True):
+        if np.shape(field) not in ((), (count,)):
             raise InputError(
-                f"{self} is not finite in [{section}] from 1e13 to 1e16 Msun/h; mend it, or narrow the prior"
+                f"{source()}: the relation's '{name}' has the shape {np.shape(field)}; "
+                f"it must be one number, or one for each of its {count} clusters"
             )
-        return relation
+    with np.errstate(all="ignore"):
+        if not np.isfinite(relation.mean(_MASS_LIMITS) + relation.ln_width(_MASS_LIMITS)).all():
+            raise InputError(
+                f"{source()}: the relation is not finite from 1e13 to 1e16 Msun/h; "
+                "mend it, or narrow the prior"
+            )
+    return relation
 
 
 @cache

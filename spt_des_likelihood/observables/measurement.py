@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.integration.relation import Relation, scattered
 from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.observables.forms import sound
 from spt_des_likelihood.observables.noise import LogNormalNoise, NormalNoise
 from spt_des_likelihood.observables.observable import Observable, Population
 
@@ -56,12 +58,29 @@ class Measurement(Observable, ABC):
         )
 
     def measured(self, dataset: Dataset, accuracy: float) -> Term:
-        term = self.term(*dataset.measurements[self.name], dataset.clusters)
+        return self._checked_term(*dataset.measurements[self.name], dataset.clusters)
+
+    def _checked_term(self, rows: Integers, table: Table, clusters: Clusters) -> Term:
+        """A plugin's is held to the rules, and so is its relation at each point."""
+        term = self.term(rows, table, clusters)
+        owners = [each for each in self.survey.manifest.plugins if type(self) in each.classes]
+        if not owners:
+            return term
+        source, count = f"{owners[0]}, class {type(self).__name__}", len(rows)
         if not isinstance(term, Term) or term.latent != self.latent or term.is_inner:
+            raise InputError(f"{source}: `term` must return an outer Term with latent='{self.latent}'")
+        if not (hasattr(term.data, "_fields") and hasattr(term.data, "ln_likelihood")):
+            raise InputError(f"{source}: the term's data must be a @record with the method ln_likelihood")
+        if np.shape(term.order) != (count,) or not np.isin(term.order, range(2, 33)).all():
             raise InputError(
-                f"{type(self).__name__}.term must return an outer Term with latent='{self.latent}'"
+                f"{source}: the term's order must be an array with 2 to 32 for each of the `rows`"
             )
-        return term
+        fields: Any = term.data
+        if not all(
+            np.shape(each) in ((), (count,)) and np.isfinite(each).all() for each in (*fields, *term.guess)
+        ):
+            raise InputError(f"{source}: the term's data and guess must be finite, for each of the `rows`")
+        return replace(term, relation=lambda at: sound(term.relation(at), count, lambda: source))
 
     @property
     def is_drawn(self) -> bool:
@@ -73,7 +92,10 @@ class Measurement(Observable, ABC):
         if targets is None or not len(rows := population.chosen(targets)):
             return
         columns = self.plan(clusters.xi[rows], clusters.redshift[rows], targets.relative_error)
-        term, geometry = self.term(rows, Table.of(self.name, columns), clusters), population.background
+        term, geometry = (
+            self._checked_term(rows, Table.of(self.name, columns), clusters),
+            population.background,
+        )
         relation = term.relation(Conditions(population.truth, geometry, *geometry.at(clusters.redshift), {}))
         latent = scattered(relation, population.ln_mass[rows], population.deviates[self.latent][rows])
         columns |= self.observe(term.data, latent, generator.standard_normal(len(rows)))

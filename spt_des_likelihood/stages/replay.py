@@ -25,7 +25,6 @@ from spt_des_likelihood.errors import InputError, blaming
 from spt_des_likelihood.likelihood.assembly import Likelihood
 from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.settings import Settings
-from spt_des_likelihood.plugin_files import Plugins
 from spt_des_likelihood.stages.block import ABUNDANCE
 from spt_des_likelihood.stages.internals import GuardedPipeline
 from spt_des_likelihood.stages.posterior import quietly, read_ini
@@ -66,7 +65,8 @@ class Replay:
                 raise InputError(f"it needs the module '{lacking[0]}', which is not ours; {remedy}")
             is_whole = at_hand.issuperset(recorded.modules)
             names = recorded.modules if is_whole else recorded.needed
-            recorded.copy_options(settings, names, trusted)
+            recorded.copy_options(settings, names)
+            set_options(settings, "DEFAULT", plugins=" ".join(str(each.path) for each in trusted))
             with blaming("(--dataset names the data, if they have moved)"):
                 data = read_dataset(folder := dataset or recorded.dataset, plugins=trusted)
             modules = recorded.loaded(settings, names)
@@ -133,14 +133,12 @@ class _Recorded:
         self._first = next(iter(self._stages))
         self.dataset = ini.get(self._first, "dataset").strip("'\" ")
 
-    def copy_options(self, settings: Any, modules: list[str], plugins: Plugins) -> None:
+    def copy_options(self, settings: Any, modules: list[str]) -> None:
         """Give the user's `settings` the chain's options for these `modules`, or refuse one that differs."""
         ini = self._ini
 
         def copy(source: str, target: str, names: Iterable[str]) -> None:
-            texts = {name: ini.get(source, name, fallback="") for name in names}
-            if PLUGINS in texts:
-                texts[PLUGINS] = " ".join(str(each.path) for each in plugins)
+            texts = {name: ini.get(source, name, fallback="") for name in names if name != PLUGINS}
             set_options(settings, target, **texts)
 
         settings.remove_section("pipeline")

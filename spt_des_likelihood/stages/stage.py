@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from cosmosis.datablock import option_section
 
+from spt_des_likelihood.chains.plugin_record import PLUGINS
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY_SECTION
 from spt_des_likelihood.dataset.documents import Schema, validated
 from spt_des_likelihood.dataset.variants import Variant
@@ -122,6 +123,8 @@ class Stage(ABC):
         """The texts of the likelihood's settings, and the stage's other options."""
         known = (*COMMON_OPTIONS, *cls.options)
         for name, _ in ini.items(section, raw=True, defaults=False):
+            if name == PLUGINS:  # the commands look for it there alone
+                raise InputError(f"[{section}]: move '{name}' to [DEFAULT]")
             if name not in known and name not in _COSMOSIS_OPTIONS:
                 raise InputError(f"[{section}]: unknown option '{name}'; {suggestion(name, known)}")
         given = given_options(ini, section, known)
