@@ -181,7 +181,7 @@ def test_a_parameter_that_an_earlier_module_writes_is_used(workspace, demo):
 
 def test_a_bug_stops_the_run_instead_of_passing_for_a_rejection(workspace):
     (workspace / "spoiler.py").write_text(
-        "def execute(block):\n    block['cluster_mass_function', 'ln_dndlnm'] *= float('nan')\n    return 0\n"
+        "def execute(block):\n    block['cluster_distances', 'd_m_h'] *= float('nan')\n    return 0\n"
     )
     settings = [
         "pipeline.modules=cosmology mass_function spoiler abundance",

@@ -17,6 +17,8 @@ from typing import Any, Literal, NamedTuple
 
 from spt_des_likelihood.blinding.keys import Key
 from spt_des_likelihood.cosmology.halos import GROWTH
+from spt_des_likelihood.cosmology.mass_functions.fit import Ranges
+from spt_des_likelihood.cosmology.mass_functions.ranges import room_for
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY, NAMES, SPELLINGS, Cosmology, cosmology_from
 from spt_des_likelihood.cosmology.power.design import FULL_RANGE, MIN_OMCH2
 from spt_des_likelihood.errors import ImpossiblePoint, InputError
@@ -108,6 +110,7 @@ class Blinding:
 
     A fixed parameter is an assumption, and is not shifted. But at a single point, where none is free,
     all hidden ones are, except for w = -1. Each `salt` has offsets of its own. `reaches` are the plugins'.
+    A single point stays within the mass function's `ranges`.
     """
 
     def __init__(
@@ -118,6 +121,8 @@ class Blinding:
         salt: str,
         reaches: Mapping[Name, Reach],
         scheme: int = SCHEME,
+        *,
+        ranges: Ranges | None = None,
     ) -> None:
         self.key, self.reaches, self._salt, self._scheme = key, reaches, salt, scheme
         self._fixed = {name: value for (section, name), value in given.items() if section == COSMOLOGY}
@@ -139,6 +144,11 @@ class Blinding:
         self._has_emulator_priors = all(self._fixed.keys() & each.keys() for each in SPELLINGS.values())
         self._fixed = {name: value for name, value in self._fixed.items() if name in NAMES}
         self._factors: dict[str, float] = {}
+        if ranges and not varied:
+            cosmology = self._cosmology({}) if self._has_emulator_priors else None
+            for name, shift in self._shifts.items():
+                low, high = room_for(name[1], ranges, cosmology)
+                self._shifts[name] = shift._replace(low=max(low, shift.low), high=min(high, shift.high))
 
     @property
     def hidden(self) -> list[Name]:

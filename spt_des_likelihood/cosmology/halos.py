@@ -10,7 +10,9 @@ from spt_des_likelihood.cosmology.background import Background
 from spt_des_likelihood.cosmology.grids import MASS_GRID, REDSHIFT_GRID
 from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, MassFunction
 from spt_des_likelihood.cosmology.mass_functions.ranges import breaches, own_values
+from spt_des_likelihood.cosmology.mass_functions.tinker08 import Tinker08
 from spt_des_likelihood.cosmology.power.variance import MassVariance
+from spt_des_likelihood.cosmology.smoothness import check_smooth
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
@@ -79,7 +81,7 @@ class HaloModel:
             LinearTheory(cosmology, background, each, parameters)
             for each in self._variances(parameters, variance)
         )
-        table = np.concatenate([self.fit.ln_density(each) for each in bins], axis=1)
+        table = np.concatenate([self._ln_density(each) for each in bins], axis=1)
         if NUISANCE.name in parameters:
             nuisance = NUISANCE.read(parameters)
             table += nuisance["ln_amplitude"] + nuisance["mass_slope"] * MASS_GRID.nodes[:, None]
@@ -109,6 +111,12 @@ class HaloModel:
         ln_sigma = _AT_SIGMA_8 @ variance.ln_sigma
         growth = np.exp(to_middles @ (ln_sigma - ln_sigma[0]))
         return growth * [each.sigma_8 for each in self._variances(parameters, variance)]
+
+    def _ln_density(self, theory: LinearTheory) -> Floats:
+        table = self.fit.ln_density(theory)
+        if type(self.fit) is not Tinker08:  # the default is smooth, and is spared the time
+            check_smooth(table, f"the mass function {self.fit.name}")
+        return table
 
     def _variances(self, parameters: Parameters, variance: MassVariance) -> list[MassVariance]:
         amplitudes = self.growth.read(parameters).values()

@@ -76,7 +76,8 @@ class ClusterLikelihood(Likelihood):
         if self._key is None:
             return parameters, lambda _: 1.0
         shown = by_name(parameters)
-        blinding = Blinding(self._key, shown, varied, self._salt, plugin_reaches(self.plugins, shown))
+        reaches = plugin_reaches(self.plugins, shown)
+        blinding = Blinding(self._key, shown, varied, self._salt, reaches, ranges=self.halos.fit.ranges)
         true = blinding.reveal(shown).values
         return with_values(parameters, true), partial(blinding.factor, shown=shown, true=true)
 

@@ -70,6 +70,11 @@ class ChebyshevGrid:
         """The matrix from values at the nodes to a polynomial in the unit variable."""
         return np.stack([chebyshev.cheb2poly(series) for series in self._to_series.T], axis=1)
 
+    @cached_property
+    def to_highest_orders(self) -> Floats:
+        """The matrix, shape (2, size), to the last two terms of the values' cosine transform."""
+        return self._to_series[-2:] * [[1], [2]]
+
     def interpolation(self, x: ArrayLike, *, derivative: int = 0) -> Floats:
         """The matrix, shape (x, size), from values at the nodes to values at `x`.
 

@@ -9,12 +9,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import j1
 
-from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
-from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, REDSHIFT_GRID
-from spt_des_likelihood.cosmology.mass_functions.fit import Overdensity
+from spt_des_likelihood.cosmology.mass_functions.tinker10 import LN_COLLAPSE_THRESHOLD, halo_bias
 from spt_des_likelihood.cosmology.parameters import COSMOLOGY
 from spt_des_likelihood.cosmology.power.boltzmann import linear_spectra
-from spt_des_likelihood.cosmology.solver import CosmologySolver, Solution
+from spt_des_likelihood.cosmology.solver import CosmologySolver
 from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.likelihood.abundance import selected_density
 from spt_des_likelihood.likelihood.counts import count_rule
@@ -23,8 +21,6 @@ from spt_des_likelihood.likelihood.parameter_checks import checked
 from spt_des_likelihood.numerics.arrays import Floats, select_rows
 from spt_des_likelihood.observables.registry import Observables
 from spt_des_likelihood.parameters import Parameters
-
-_COLLAPSE_THRESHOLD = 1.686
 
 
 class CountErrors(NamedTuple):
@@ -48,7 +44,8 @@ def count_errors(
     parameters = checked(values, observables.sections, observables.needed())
     solution = CosmologySolver(power)(parameters[COSMOLOGY])
     universe = observables.halos.universe(parameters, solution.theory)
-    ln_bias = np.log(_halo_bias(solution, survey.manifest.overdensity))
+    ln_nu = LN_COLLAPSE_THRESHOLD - solution.variance.ln_sigma
+    ln_bias = np.log(halo_bias(ln_nu, solution.theory.ln_over_mean(survey.manifest.overdensity)))
     biased = np.hstack([table + ln_bias for table in universe.tables()])
     states = State(parameters, universe), State(parameters, universe._replace(ln_mass_function=biased))
     low, high = survey.manifest.redshift_range
@@ -84,14 +81,3 @@ def cylinder_rms(wavenumber: Floats, power: Floats, radius: float, length: float
     window = 2 * j1(steps[:, None]) / steps[:, None] * np.sin(steps) / steps
     cell = 0.05 / radius * 0.1 / length
     return math.sqrt(np.sum(across * window**2 * np.exp(ln_power(ln_k))) * cell / (2 * math.pi**2))
-
-
-def _halo_bias(solution: Solution, overdensity: Overdensity) -> Floats:
-    """The linear bias of Tinker et al. (2010), on the grid of the mass function."""
-    from colossus.lss.bias import modelTinker10
-
-    ln_rate = DISTANCE_TO_REDSHIFT_GRID @ solution.background.ln_expansion_rate
-    deltas = np.exp(overdensity.ln_over_mean(solution.cosmology.omega_m, REDSHIFT_GRID.nodes, ln_rate))
-    rows = zip(_COLLAPSE_THRESHOLD / np.exp(solution.variance.ln_sigma.T), deltas, strict=True)
-    with colossus_cosmology():  # it wants one, though that has no effect on an overdensity over the mean
-        return np.transpose([modelTinker10(heights, 0.0, f"{round(delta)}m") for heights, delta in rows])

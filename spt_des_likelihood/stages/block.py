@@ -10,6 +10,7 @@ from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory
 from spt_des_likelihood.cosmology.parameters import cosmology_from
 from spt_des_likelihood.cosmology.power.variance import MassVariance
+from spt_des_likelihood.cosmology.smoothness import LN_SIGMA_TOLERANCE, check_smooth
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.errors import InputError
 
@@ -69,6 +70,7 @@ def read_theory(block: Any) -> LinearTheory:
         block.get_double_array_nd(VARIANCE, "dlnsigma_dlnm"),
         block.get_double(VARIANCE, "sigma_8"),
     )
+    check_smooth(variance.ln_sigma, f"{VARIANCE}/ln_sigma", LN_SIGMA_TOLERANCE)
     background, values = (
         read_background(block),
         {name: block.get_double(VARIANCE, name) for name in _WITH_VARIANCE},
@@ -90,4 +92,7 @@ def read_universe(block: Any) -> Universe:
     edges = tuple(block.get_double_array_1d(MASS_FUNCTION, "growth_edges")) if is_binned else ()
     if ln_mass_function.shape != (len(MASSES), len(REDSHIFTS) * (len(edges) + 1)):
         raise InputError(f"{MASS_FUNCTION}/ln_dndlnm must be on the grid {VARIANCE}/m_h by {VARIANCE}/z")
-    return Universe(read_background(block), ln_mass_function, edges)
+    universe = Universe(read_background(block), ln_mass_function, edges)
+    for table in universe.tables():
+        check_smooth(table, f"{MASS_FUNCTION}/ln_dndlnm")
+    return universe

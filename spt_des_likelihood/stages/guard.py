@@ -97,7 +97,10 @@ class Guard:
         given = dict(zip(self._names, (each.start for each in self.parameters), strict=True))
         if key := self.analysis.key:
             reaches = plugin_reaches(self.analysis.plugins, given)
-            self.blinding = Blinding(key, given, self.varied_params, self.analysis.salt, reaches)
+            ranges = self.analysis.likelihood.halos.fit.ranges
+            self.blinding = Blinding(
+                key, given, self.varied_params, self.analysis.salt, reaches, ranges=ranges
+            )
         # Our own stages add nothing to a section of parameters, but for the extra outputs.
         untouched = () if self.analysis.shared else (section for section, _ in self._names)
         self._kept = {*_PUBLIC_SECTIONS, *self.analysis.likelihoods, *untouched}

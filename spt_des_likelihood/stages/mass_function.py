@@ -21,6 +21,8 @@ class MassFunctionStage(Stage):
         halos = self.likelihood.halos
         analysis.require(halos.fit.sections)
         self.will_read(halos.sections)
+        if halos.fit.caveat:
+            print(f"Mass function {halos.fit.name}: {halos.fit.caveat}")
         if halos.fit.ranges:
             with blaming(analysis.values_file):
                 known = map(self._known_at, analysis.cosmological_corners())

@@ -67,14 +67,22 @@ class StandardCosmology:
             rows = rows_needed(redshift, self._highest_cluster)
             ln_sigma, slope = tabulated_ln_sigma(cosmology, redshift[rows], wavenumber, power[rows])
         # Neutrinos lower the sigma_8 of all matter by at most their share of it.
-        cold = math.exp(top_hat_ln_sigma(wavenumber, power[:1], np.array([8.0]))[0].item())
-        stated = block[COSMOLOGY, "sigma_8"] if block.has_value(COSMOLOGY, "sigma_8") else cold
+        cold = _sigma_8(block, section)
+        if block.has_value(COSMOLOGY, "sigma_8"):
+            stated = block[COSMOLOGY, "sigma_8"]
+        else:
+            stated = _sigma_8(block, _ALL_MATTER) if block.has_section(_ALL_MATTER) else cold
         if not cosmology.omega_cb / cosmology.omega_m - _AGREEMENT < stated / cold < 1 + _AGREEMENT:
             raise InputError(
                 f"the section '{section}' does not have the sigma_8 in [{COSMOLOGY}]. It must be in "
                 "(Mpc/h)^3 against h/Mpc; and a module that rescales the spectrum must rescale this one"
             )
         return MassVariance(ln_sigma, slope, stated)
+
+
+def _sigma_8(block: Any, section: str) -> float:
+    _, wavenumber, power = block.get_grid(section, "z", "k_h", "p_k")
+    return math.exp(top_hat_ln_sigma(wavenumber, power[:1], np.array([8.0]))[0].item())
 
 
 def _cosmology(block: Any) -> Cosmology:

@@ -4,12 +4,17 @@ import math
 from collections.abc import Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from spt_des_likelihood.cosmology.background import CRITICAL_DENSITY_TODAY, Background
-from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASSES, MAX_CLUSTER_REDSHIFT
+from spt_des_likelihood.cosmology.grids import (
+    DISTANCE_TO_REDSHIFT_GRID,
+    MASSES,
+    MAX_CLUSTER_REDSHIFT,
+    REDSHIFT_GRID,
+)
 from spt_des_likelihood.cosmology.parameters import Cosmology
 from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.discovery import kinds_in, with_plugins
@@ -17,6 +22,9 @@ from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.parameters import Parameters, Section
 from spt_des_likelihood.plugin_files import NO_PLUGINS, Plugins
+
+#: The lowest and highest value of some quantities, by name.
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
 
 
 class Overdensity(NamedTuple):
@@ -47,6 +55,10 @@ class LinearTheory(NamedTuple):
         """ln E(z) on `REDSHIFT_GRID`."""
         return DISTANCE_TO_REDSHIFT_GRID @ self.background.ln_expansion_rate
 
+    def ln_over_mean(self, overdensity: Overdensity) -> Floats:
+        """ln of that overdensity relative to the mean density, on `REDSHIFT_GRID`."""
+        return overdensity.ln_over_mean(self.cosmology.omega_m, REDSHIFT_GRID.nodes, self.ln_expansion_rate)
+
 
 class MassFunction:
     """The abundance of halos, for one definition of the mass. Define `ln_multiplicity` or `ln_density`.
@@ -58,13 +70,15 @@ class MassFunction:
     #: Its own parameters.
     sections: ClassVar[tuple[Section, ...]] = ()
     #: Its valid range: the lowest and highest of any of those, of sigma_8, or of `Cosmology.quantities`;
-    ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    ranges: ClassVar[Ranges] = {}
     #: the highest redshift;
     max_redshift: ClassVar[float] = MAX_CLUSTER_REDSHIFT
     #: the overdensities relative to the mean density;
     overdensities: ClassVar[tuple[float, float]] = (200, 3200)
     #: and the only definitions that it was fitted for, if it is not for all.
     definitions: ClassVar[tuple[str, ...]] = ()
+    #: What a run should print about it, when it is set up.
+    caveat: ClassVar[str] = ""
 
     def __init__(self, overdensity: Overdensity) -> None:
         self.overdensity = overdensity

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 
 from spt_des_likelihood.cosmology.background import FIDUCIAL, background
-from spt_des_likelihood.cosmology.mass_functions.fit import MassFunction, Overdensity
+from spt_des_likelihood.cosmology.mass_functions.fit import MassFunction, Overdensity, Ranges
+from spt_des_likelihood.cosmology.parameters import SPELLINGS, Cosmology
 from spt_des_likelihood.errors import InputError, suggestion
 from spt_des_likelihood.parameters import Parameters
 
@@ -33,6 +34,19 @@ def check_survey(kind: type[MassFunction], overdensity: Overdensity, redshifts: 
     known = [*FIDUCIAL.quantities, "sigma_8", *(name for each in kind.sections for name in each.parameters)]
     for name in kind.ranges.keys() - known:
         raise InputError(f"the mass function {kind.name} has '{name}' in ranges; {suggestion(name, known)}")
+
+
+def room_for(name: str, ranges: Ranges, cosmology: Cosmology | None) -> tuple[float, float]:
+    """The lowest and highest that `ranges` allow one parameter, with the rest of a `cosmology` held."""
+    spans = [ranges.get(name, (-math.inf, math.inf))]
+    if cosmology:
+        now, matter = cosmology.quantities, SPELLINGS["matter density"]
+        units = {each: cosmology.h0**2 if each.endswith("h2") else 1.0 for each in matter}
+        units = units if name in matter else {"w": 1.0, "w + wa": 1.0}
+        for other in ranges.keys() & units.keys() if name in units else ():
+            low, high = (now[name] + (end - now[other]) * units[name] / units[other] for end in ranges[other])
+            spans.append((low, high))
+    return max(low for low, _ in spans), min(high for _, high in spans)
 
 
 def own_values(fit: MassFunction, parameters: Parameters) -> dict[str, float]:

@@ -3,25 +3,19 @@
 import math
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from spt_des_likelihood.cosmology.grids import REDSHIFT_GRID
 from spt_des_likelihood.cosmology.mass_functions.fit import LinearTheory, MassFunction
+from spt_des_likelihood.cosmology.mass_functions.tinker_table import TinkerTable
 from spt_des_likelihood.numerics.arrays import Floats
 
-#: A, a, b and c at z = 0 against ln(overdensity relative to the mean): a not-a-knot spline, as SPT's.
-_PARAMETERS = CubicSpline(
-    np.log([200, 300, 400, 600, 800, 1200, 1600, 2400, 3200]),
-    [
-        [0.1858659, 0.1995973, 0.2115659, 0.2184113, 0.2480968, 0.2546053, 0.26, 0.26, 0.26],
-        [1.466904, 1.521782, 1.559186, 1.614585, 1.869936, 2.128056, 2.301275, 2.529241, 2.661983],
-        [2.571104, 2.254217, 2.048674, 1.869559, 1.588649, 1.507134, 1.464374, 1.436827, 1.405210],
-        [1.193958, 1.270316, 1.335191, 1.446266, 1.581345, 1.795050, 1.965613, 2.237466, 2.439729],
-    ],
-    axis=1,
+#: A, a, b and c at z = 0.
+_PARAMETERS = TinkerTable(
+    [0.1858659, 0.1995973, 0.2115659, 0.2184113, 0.2480968, 0.2546053, 0.26, 0.26, 0.26],
+    [1.466904, 1.521782, 1.559186, 1.614585, 1.869936, 2.128056, 2.301275, 2.529241, 2.661983],
+    [2.571104, 2.254217, 2.048674, 1.869559, 1.588649, 1.507134, 1.464374, 1.436827, 1.405210],
+    [1.193958, 1.270316, 1.335191, 1.446266, 1.581345, 1.795050, 1.965613, 2.237466, 2.439729],
 )
-#: Past the table's end the spline soon turns wild, so ln(overdensity) levels off within this distance.
-_OVERSHOOT = 0.5
 
 
 class Tinker08(MassFunction):
@@ -32,9 +26,8 @@ class Tinker08(MassFunction):
 
     def ln_multiplicity(self, theory: LinearTheory) -> Floats:
         stretch, ln_sigma = REDSHIFT_GRID.nodes, theory.variance.ln_sigma
-        ln_delta = self.overdensity.ln_over_mean(theory.cosmology.omega_m, stretch, theory.ln_expansion_rate)
-        beyond = np.maximum(ln_delta - _PARAMETERS.x[-1], 0)
-        amplitude, a, b, c = _PARAMETERS(ln_delta - beyond + _OVERSHOOT * np.tanh(beyond / _OVERSHOOT))
+        ln_delta = theory.ln_over_mean(self.overdensity)
+        amplitude, a, b, c = _PARAMETERS(ln_delta)
         alpha = 10 ** -((0.75 * math.log(10) / (ln_delta - math.log(75))) ** 1.2)
         power_law = np.exp(a * np.exp(-0.06 * stretch) * (np.log(b) - alpha * stretch - ln_sigma))
         return np.log(amplitude * (power_law + 1)) - 0.14 * stretch - c * np.exp(-2 * ln_sigma)
