@@ -97,7 +97,7 @@ class _Emantis(MassFunction):
     max_redshift = 2.0
     definitions = ("200c", "500c")
     caveat = (
-        "e-MANTIS ends at 4e14 to 7e14 Msun/h at z = 0.6. Heavier clusters, of which SPT has many, "
+        "e-MANTIS ends at 3e14 to 7e14 Msun/h at z = 0.6. Heavier clusters, of which SPT has many, "
         "follow Tinker 2008 times its ratio there; see docs/mass-functions.md"
     )
 
