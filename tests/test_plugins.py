@@ -192,6 +192,11 @@ def test_the_manual_s_mass_function_is_that_of_colossus(tmp_path):
     assert found[:, 0] == pytest.approx(np.log(expected), rel=1e-3)  # its threshold is 1.68647
     with pytest.raises(InputError, match=r"\[sheth_tormen\] lacks p"):
         likelihood(TRUTH)
+    flat = written(tmp_path, edited(FIT, "ln_sigma", "ln_sigma[0]"), "flat.py")
+    with pytest.raises(InputError, match="sheth_tormen gives the shape"):
+        ClusterLikelihood(DEMO, plugins=flat, mass_function="sheth_tormen")(
+            changed(TRUTH, sheth_tormen={"p": 0.3})
+        )
     with pytest.raises(InputError, match="no effect; set mass_function = sheth_tormen"):
         ClusterLikelihood(DEMO, plugins=tmp_path / "my_model.py")(changed(TRUTH, sheth_tormen={"p": 0.3}))
 

@@ -90,7 +90,11 @@ class MassFunction:
     def ln_density(self, theory: LinearTheory) -> Floats:
         """ln(dn/dln M) in (h/Mpc)^3, comoving. By default ln[f (rho_cb / M) |dln sigma / dln M|]."""
         number_density = theory.cosmology.omega_cb * CRITICAL_DENSITY_TODAY / MASSES[:, None]
-        return self.ln_multiplicity(theory) + np.log(number_density * np.abs(theory.variance.slope))
+        if np.shape(table := self.ln_multiplicity(theory)) != (shape := theory.variance.slope.shape):
+            raise InputError(
+                f"ln_multiplicity of {self.name} gives the shape {np.shape(table)}; make it {shape}"
+            )
+        return table + np.log(number_density * np.abs(theory.variance.slope))
 
 
 @cache
