@@ -1,7 +1,7 @@
 """The form in which compiled integrators receive the terms."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from spt_des_likelihood.integration.term import Conditions, DetectionTerm, Term
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray, Real
 from spt_des_likelihood.numerics.polynomials import clip, horner
 from spt_des_likelihood.numerics.simd.jit import formula
-from spt_des_likelihood.numerics.simd.records import Rows, address_of, apply_at, record, table_of
+from spt_des_likelihood.numerics.simd.records import Rows, address_of, apply_at, named, record, table_of
 from spt_des_likelihood.parameters import Parameters
 
 #: Tuples of arrays are padded to this length, so that one compiled kernel serves the usual analyses.
@@ -75,6 +75,27 @@ class Integrand(NamedTuple):
     outliers: Floats = np.empty((len(Outliers._fields), 0))
 
 
+class Part(NamedTuple):
+    """The integrand of one share of the halos."""
+
+    ln_share: Real
+    integrand: Integrand
+
+
+def summed(parts: Sequence[Part], results: Sequence[Floats]) -> Floats:
+    """ln of the sum of share x integral, and any means, from rows that hold the same for each part."""
+    if len(parts) == 1:
+        return results[0]
+    ln_parts = [part.ln_share + result[0] for part, result in zip(parts, results, strict=True)]
+    total = np.zeros_like(results[0])
+    total[0] = reduce(np.logaddexp, ln_parts)
+    if len(total) > 1:
+        total[1:] = sum(
+            np.exp(each - total[0]) * result[1:] for each, result in zip(ln_parts, results, strict=True)
+        )
+    return total
+
+
 class Layout:
     """Which of these `terms` each of `count` sightlines has, and its column in each."""
 
@@ -103,15 +124,19 @@ class Layout:
             correlation,
         )
 
-    def with_outliers(self, integrand: Integrand, parameters: Parameters) -> Integrand | None:
-        """The `integrand` of those halos that are outliers, if any are."""
+    def parts(self, integrand: Integrand, parameters: Parameters) -> list[Part]:
+        """The ordinary halos, and then any outliers."""
         found = None
         for term in self.terms:
             if term.outliers and (outliers := term.outliers(parameters)):
                 table = np.zeros((len(outliers), self.column.shape[1])) if found is None else found.outliers
                 table[:, term.sightlines] = table_of(outliers, len(term.sightlines))
                 found = integrand._replace(outlying=self.latents.index(term.latent), outliers=table)
-        return found
+        if found is None:
+            return [Part(0.0, integrand)]
+        with np.errstate(divide="ignore"):
+            fraction = named(Outliers, found.outliers).fraction
+            return [Part(np.log1p(-fraction), integrand), Part(np.log(fraction), found)]
 
     def groups(self) -> Iterator[tuple[list[int], Integers]]:
         """Each set of terms, from the outermost integral to the innermost, with its sightlines.

@@ -14,8 +14,9 @@ from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.integration.batch import Batch, BatchRoom, empty_batch_room, load_batch
 from spt_des_likelihood.integration.integrand import Integrand
-from spt_des_likelihood.integration.lattice_map import MASS_UNIT, Mapped, evaluate_points
+from spt_des_likelihood.integration.lattice_map import MASS_UNIT, evaluate_points
 from spt_des_likelihood.integration.plan import Plan
+from spt_des_likelihood.integration.points import POINT_FIELDS, Points
 from spt_des_likelihood.integration.term import Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
@@ -32,17 +33,17 @@ _CAPACITIES = (2**13, 2**16, 2**19, 2**22)
 #: No seed is further from the origin than this, in the same coordinates.
 _SEED_REACH = 300.0
 _CHUNK = 16 * WIDTH
-_MAPPED_FIELDS = len(Mapped._fields)
 #: A point's key is its site times these, modulo 2^64.
 _KEY_FACTORS = np.random.default_rng(0).integers(2**62, size=32) * 2 + 1
 
 
-class _Points(NamedTuple):
+class _Sites(NamedTuple):
     """Those of one lattice that have been met."""
 
     site: Integers  #: (capacity, variables): its coordinates, in steps
     key: Integers
     slots: Integers  #: a hash table of the points' numbers, or -1
+    slot: Integers  #: each point's place in it; -1 after the last
     neighbour: Integers  #: (capacity, 2 variables): the numbers of those below and above on each axis
     is_queued: Integers
     queue: Integers  #: those whose neighbours are wanted, in order
@@ -65,7 +66,7 @@ def lattice_sums(plan: Plan, integrand: Integrand, places: Integers, powers: int
 
 
 @formula
-def _find_or_add(points: _Points, count: int, key: int) -> int:
+def _find_or_add(points: _Sites, count: int, key: int) -> int:
     """The number of the point with this key. If that is `count` it is new, and needs its site."""
     mask = len(points.slots) - 1
     slot = (key >> 36) & mask
@@ -74,14 +75,17 @@ def _find_or_add(points: _Points, count: int, key: int) -> int:
             return points.slots[slot]
         slot = (slot + 1) & mask
     points.slots[slot], points.key[count], points.is_queued[count] = count, key, 0
+    points.slot[count], points.slot[count + 1] = slot, -1
     return count
 
 
 @formula
-def _add_seeds(points: _Points, seeds: Floats, step: Floats) -> int:
+def _add_seeds(points: _Sites, seeds: Floats, step: Floats) -> int:
     """Begin a lattice with the points nearest to `seeds`, shape (seeds, variables). Returns how many."""
     count = 0
-    for slot in range(len(points.slots)):
+    for slot in points.slot:
+        if slot < 0:
+            break
         points.slots[slot] = -1
     for seed in range(len(seeds)):
         key = 0
@@ -95,7 +99,7 @@ def _add_seeds(points: _Points, seeds: Floats, step: Floats) -> int:
 
 
 @formula
-def _add_neighbours(points: _Points, count: int, point: int, size: int) -> int:
+def _add_neighbours(points: _Sites, count: int, point: int, size: int) -> int:
     for side in range(2 * size):
         axis, sign = side // 2, 2 * (side % 2) - 1
         found = _find_or_add(points, count, points.key[point] + sign * _KEY_FACTORS[axis])
@@ -108,7 +112,7 @@ def _add_neighbours(points: _Points, count: int, point: int, size: int) -> int:
 
 
 @formula
-def _uphill(points: _Points, point: int, size: int) -> int:
+def _uphill(points: _Sites, point: int, size: int) -> int:
     """The highest of a point and its neighbours."""
     highest = point
     for side in range(2 * size):
@@ -118,7 +122,7 @@ def _uphill(points: _Points, point: int, size: int) -> int:
 
 
 @formula
-def _second_difference(points: _Points, point: int, axis: int) -> float:
+def _second_difference(points: _Sites, point: int, axis: int) -> float:
     below, above = points.neighbour[point, 2 * axis], points.neighbour[point, 2 * axis + 1]
     return 2 * points.ln_value[point] - points.ln_value[below] - points.ln_value[above]
 
@@ -126,17 +130,15 @@ def _second_difference(points: _Points, point: int, axis: int) -> float:
 class _Sightline(NamedTuple):
     batch: Batch
     guess: Guess
-    table: Floats  #: room for a chunk of points: the fields of `Mapped`, then their coordinates
+    table: Floats  #: room for a chunk of points: the fields of `Points`
     of_mass: bool
 
 
 @formula
-def _map_chunk(of: _Sightline, count: int, last: int) -> Mapped:
+def _map_chunk(of: _Sightline, count: int, last: int) -> Points:
     lanes = as_lanes(of.table)
-    evaluate_points(
-        of.batch, of.guess, -(-count // WIDTH), last, lanes[_MAPPED_FIELDS:], named(Mapped, lanes)
-    )
-    return named(Mapped, of.table)
+    evaluate_points(of.batch, of.guess, -(-count // WIDTH), last, named(Points, lanes))
+    return named(Points, of.table)
 
 
 @formula
@@ -153,26 +155,24 @@ def _write_first_seeds(of: _Sightline, seeds: Floats) -> int:
             for axis in range(batch.size):
                 for seed in range(chunk):
                     value = seeds[first + seed, axis] if axis < variable or axis == batch.mass else 0.0
-                    of.table[_MAPPED_FIELDS + axis, seed] = seeds[count + first + seed, axis] = value
+                    of.table[POINT_FIELDS + axis, seed] = seeds[count + first + seed, axis] = value
             at = _map_chunk(of, chunk, variable)
             for seed in range(chunk):
-                seeds[first + seed, variable] = max(min(at.ignoring[seed], _SEED_REACH), -_SEED_REACH)
-                seeds[count + first + seed, variable] = max(
-                    min(at.following[seed], _SEED_REACH), -_SEED_REACH
-                )
+                seeds[first + seed, variable] = max(min(at.first[seed], _SEED_REACH), -_SEED_REACH)
+                seeds[count + first + seed, variable] = max(min(at.second[seed], _SEED_REACH), -_SEED_REACH)
         count *= 2
     return count
 
 
 @formula
-def _evaluate(of: _Sightline, points: _Points, step: Floats, start: int, stop: int) -> float:
+def _evaluate(of: _Sightline, points: _Sites, step: Floats, start: int, stop: int) -> float:
     """Fill in the values of these points, and return the highest."""
     highest = -np.inf
     for first in range(start, stop, _CHUNK):
         chunk = min(stop - first, _CHUNK)
         for axis in range(len(step)):
             for point in range(chunk):
-                of.table[_MAPPED_FIELDS + axis, point] = step[axis] * points.site[first + point, axis]
+                of.table[POINT_FIELDS + axis, point] = step[axis] * points.site[first + point, axis]
         at = _map_chunk(of, chunk, len(step) - 1)
         for point in range(chunk):
             points.ln_value[first + point] = at.ln_integrand[point]
@@ -188,7 +188,7 @@ def _depth(size: int) -> float:
 
 
 @formula
-def _spread(of: _Sightline, points: _Points, step: Floats, seeds: int) -> tuple[int, int, float]:
+def _spread(of: _Sightline, points: _Sites, step: Floats, seeds: int) -> tuple[int, int, float]:
     """Climb from the seeds, and surround each point that matters with its neighbours.
 
     Returns the numbers of points met and of those queued, 0 if there is no room, and the highest value.
@@ -215,7 +215,7 @@ def _spread(of: _Sightline, points: _Points, step: Floats, seeds: int) -> tuple[
 
 
 @formula
-def _write_next_seeds(points: _Points, queued: int, best: float, step: Floats, seeds: Floats) -> int:
+def _write_next_seeds(points: _Sites, queued: int, best: float, step: Floats, seeds: Floats) -> int:
     """Those points that matter, each with its `weight`. A peak may be higher between the points."""
     size, count = len(step), 0
     for place in range(queued):
@@ -233,7 +233,7 @@ def _write_next_seeds(points: _Points, queued: int, best: float, step: Floats, s
 
 
 @formula
-def _shorten(points: _Points, seeds: int, mass: int, step: Floats) -> bool:
+def _shorten(points: _Sites, seeds: int, mass: int, step: Floats) -> bool:
     """Choose the next lattice's steps, and return whether it is needed."""
     is_needed = False
     for axis in range(len(step)):
@@ -280,7 +280,7 @@ def _write_sums(
     integrand: Integrand,
     place: int,
     room: _SightlineRoom,
-    points: _Points,
+    points: _Sites,
     seeds: Floats,
     step: Floats,
     result: Floats,
@@ -320,9 +320,9 @@ def _integrate(
         np.empty((capacity, variables), np.int64),
         np.empty((capacity, 2 * variables), np.int64),
     )
-    slots = np.empty(2 * capacity, np.int64)
-    points = _Points(index, whole[0], slots, neighbour, whole[1], whole[2], real[0], real[1], real[2])
-    tables, table = empty_batch_room(integrand, variables), np.zeros((_MAPPED_FIELDS + variables, _CHUNK))
+    slots, slot = np.full(2 * capacity, -1), np.full(capacity + 1, -1)
+    points = _Sites(index, whole[0], slots, slot, neighbour, whole[1], whole[2], real[0], real[1], real[2])
+    tables, table = empty_batch_room(integrand, variables), np.zeros((POINT_FIELDS + variables, _CHUNK))
     seeds, results = np.empty((capacity, variables)), np.full((len(places), 1 + powers), np.inf)
     room = _SightlineRoom(
         tables, np.empty((variables, WIDTH), np.int64), np.empty((2, variables * WIDTH)), table, of_mass

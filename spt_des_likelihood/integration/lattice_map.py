@@ -5,36 +5,18 @@ it, times the `Guess` at its likelihood. The mass limits and the detection's flo
 so the integrand is smooth everywhere.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
-from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, apply_to_data
-from spt_des_likelihood.integration.integrand import FAR_BELOW
-from spt_des_likelihood.integration.offsets import Offset, after_residual, expected_residual, unseen_offset
+from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood
+from spt_des_likelihood.integration.points import Points, floor_of, predict_latent, settle_latent
 from spt_des_likelihood.integration.term import Guess
-from spt_des_likelihood.numerics.arrays import LaneArray, Real
+from spt_des_likelihood.numerics.arrays import Real
 from spt_des_likelihood.numerics.normal import ln_normal_pdf
 from spt_des_likelihood.numerics.simd.jit import formula
 
 #: One unit of the mass's coordinate, in ln M.
 MASS_UNIT = 0.12
-
-
-class Mapped(NamedTuple):
-    """Each field has an entry for each point. The first five are the results."""
-
-    ln_integrand: LaneArray  #: with the map's Jacobian
-    ln_mass: LaneArray
-    latent: LaneArray  #: the last one that was mapped
-    ignoring: LaneArray  #: the coordinate that would put it at its relation,
-    following: LaneArray  #: and at its datum
-    values: LaneArray
-    mean: LaneArray
-    ln_width: LaneArray
-    offset_mean: LaneArray
-    offset_variance: LaneArray
 
 
 @formula
@@ -44,66 +26,48 @@ def _softplus(x: Real) -> Real:
 
 
 @formula
-def evaluate_points(batch: Batch, guess: Guess, count: int, last: int, points: LaneArray, at: Mapped) -> None:
-    """Map `count` columns of `points`, shape (variables, points), as far as the variable `last`.
+def evaluate_points(batch: Batch, guess: Guess, count: int, last: int, at: Points) -> None:
+    """Map `count` points as far as the variable `last`. Their coordinates come in `at.deviates`.
 
-    Each latent's coordinate is replaced by its scatter, in standard deviations.
+    `ln_integrand` includes the map's Jacobian. `first` gets the coordinate that would put that last latent
+    on its relation, and `second` the one that would put it at its datum.
     """
     for point in range(count):
-        above = points[batch.mass, point] - LN_MASS_MIN / MASS_UNIT
-        beyond = points[batch.mass, point] - LN_MASS_MAX / MASS_UNIT
+        above = at.deviates[batch.mass, point] - LN_MASS_MIN / MASS_UNIT
+        beyond = at.deviates[batch.mass, point] - LN_MASS_MAX / MASS_UNIT
         rise, fall = _softplus(above), _softplus(beyond)
         at.values[point] = at.ln_mass[point] = LN_MASS_MIN + MASS_UNIT * (rise - fall)
         at.ln_integrand[point] = np.log(MASS_UNIT) + above - rise - fall
-        at.offset_mean[point] = at.offset_variance[point] = 0.0
     _add_ln_likelihood(batch, batch.mass, count, at)
     for variable in range(last + 1):
         if variable != batch.mass:
-            _map_latent(
-                batch, variable, Guess(guess.centre[variable], guess.precision[variable]), count, points, at
-            )
+            predict_latent(batch, variable, count, at)
+            _map_latent(batch, variable, Guess(guess.centre[variable], guess.precision[variable]), count, at)
             _add_ln_likelihood(batch, variable, count, at)
+            settle_latent(batch, variable, count, at)
 
 
 @formula
-def _add_ln_likelihood(batch: Batch, variable: int, count: int, at: Mapped) -> None:
+def _add_ln_likelihood(batch: Batch, variable: int, count: int, at: Points) -> None:
     apply_ln_likelihood(batch, variable, at.values[:count])
     for point in range(count):
         at.ln_integrand[point] += at.values[point]
 
 
 @formula
-def _map_latent(batch: Batch, variable: int, guess: Guess, count: int, points: LaneArray, at: Mapped) -> None:
-    apply_relation(batch, variable, at.ln_mass[:count], at.mean, at.ln_width)
-    at.values[0] = FAR_BELOW
-    if variable == 0:
-        apply_to_data(batch, batch.methods.latent_at, 0, at.values[:1])
-    floor, own = at.values[0], batch.whitening[variable, variable]
-    gain = batch.whitening[variable, batch.outlying] if 0 <= batch.outlying <= variable else 0.0
+def _map_latent(batch: Batch, variable: int, guess: Guess, count: int, at: Points) -> None:
+    floor = floor_of(batch, variable, at.values)
     for point in range(count):
-        offset = Offset(at.offset_mean[point], at.offset_variance[point])
-        if variable == batch.outlying:
-            offset = unseen_offset(batch.outliers, at.ln_width[point])
-        expected, variance = expected_residual(offset, gain)
-        earlier = 0 * expected
-        for other in range(variable):
-            earlier += batch.whitening[variable, other] * points[other, point]
-        width = np.exp(at.ln_width[point])
-        mean, spread = at.mean[point] + width * (expected - earlier) / own, width * np.sqrt(variance) / own
-
+        mean, spread = at.centre[point], at.spread[point]
         narrowing = 1 / (1 + guess.precision * spread * spread)
         centre, unit = guess.centre + narrowing * (mean - guess.centre), spread * np.sqrt(narrowing)
-        latent = centre + unit * points[variable, point]
-        at.ignoring[point], at.following[point] = (mean - centre) / unit, (guess.centre - centre) / unit
+        latent = centre + unit * at.deviates[variable, point]
+        at.first[point], at.second[point] = (mean - centre) / unit, (guess.centre - centre) / unit
         if variable == 0:
             origin = _softplus((centre - floor) / unit)
-            height = origin + points[0, point]
+            height = origin + at.deviates[0, point]
             latent = floor + unit * _softplus(height)
             at.ln_integrand[point] -= _softplus(-height)
-            at.ignoring[point] = np.maximum(mean - floor, 0.0) / unit - origin
-
+            at.first[point] = np.maximum(mean - floor, 0.0) / unit - origin
         at.ln_integrand[point] += ln_normal_pdf((latent - mean) / spread) + 0.5 * np.log(narrowing)
         at.values[point] = at.latent[point] = latent
-        points[variable, point] = (latent - at.mean[point]) / width
-        residual = earlier + own * points[variable, point]
-        at.offset_mean[point], at.offset_variance[point] = after_residual(offset, gain, residual)

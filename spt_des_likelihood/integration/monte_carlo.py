@@ -5,6 +5,7 @@ The latents are drawn from their relations. Here the lanes hold draws of one clu
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from spt_des_likelihood.integration.integrand import (
     MASS_TERM,
     Integrand,
     Layout,
+    Part,
+    summed,
     write_cholesky,
     write_relation,
 )
@@ -63,13 +66,14 @@ class MonteCarlo:
             ordered = np.array(sorted(terms, key=lambda term: term == MASS_TERM))
             self._groups.append((ordered, sightlines, layout.column[ordered][:, sightlines].T.copy()))
 
-    def __call__(self, integrand: Integrand, of: None = None) -> Floats:
-        """A row with ln of each sightline's integral."""
+    def __call__(self, parts: Sequence[Part]) -> Floats:
+        """A row with ln of each sightline's integral, summed over the `parts`."""
         generator = np.random.Generator(np.random.SFC64(self._seed))
-        result = np.zeros(self._count)
-        for ordered, sightlines, columns in self._groups:
-            result[sightlines] = _integrate(integrand, ordered, columns, generator)
-        return result[None]
+        results = np.zeros((len(parts), 1, self._count))
+        for part, result in zip(parts, results, strict=True):
+            for ordered, sightlines, columns in self._groups:
+                result[0, sightlines] = _integrate(part.integrand, ordered, columns, generator)
+        return summed(parts, list(results))
 
 
 @kernel

@@ -28,44 +28,82 @@ class Orders(NamedTuple):
     samples: Integers  #: at which its own likelihood is; if more, they give the nodes their weights
 
 
+class Sum(NamedTuple):
+    """Of exponentials, held as scaled exp(peak)."""
+
+    peak: Real
+    scaled: Real
+
+
+class _Parabola(NamedTuple):
+    """ln of the outer latents' normal against ln M, but for what is in each path's weight and cross term."""
+
+    is_whole: bool  #: if not, the relations are bent, and it holds nothing
+    curvature: Real
+    residual_slope: Real  #: that of the inner latent's whitened residual
+
+
 @formula
-def ln_nested_sum(batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, sums: NestedRoom) -> Real:
-    """ln of the integral. `sums` comes with the detection's nodes and weights."""
-    paths, moments, count = sums.paths, sums.moments, orders.nodes[0]
+def ln_nested_sum(
+    batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, bend: Real, sums: NestedRoom
+) -> Real:
+    """ln of the integral. `sums` comes with the detection's nodes and weights, and `bend` is `bend_of`."""
+    moments, count = sums.moments, orders.nodes[0]
     for power in range(len(moments)):
         moments[power] = 0.0
     for variable in range(1, batch.mass):
         rule = hermite.of_order(orders.nodes[variable])
         branch(batch, sketch, variable, rule, hermite.of_order(orders.samples[variable]), sums, count)
         count *= len(rule.nodes)
-    is_straight = _is_straight(batch)
-    curvature, residual_slope = _absorb_straight_relations(batch, sums, count, is_straight)
+    parabola = _absorb_straight_relations(batch, sums, count, _is_straight(batch))
     width = _place_masses(batch, sketch, sums, count)
 
-    values, ln_integrand = paths.values[:count], paths.ln_integrand[:count]
-    peak, total = in_every_lane(-1e300), in_every_lane(0.0)
-    rule = hermite.of_order(orders.nodes[batch.mass])
-    for index in range(len(rule.nodes)):
-        node, ln_weight = rule.nodes[index], rule.ln_weights[index]
-        for path in range(count):
-            deviate = paths.mass_shift[path] + paths.mass_stretch[path] * node
-            ln_mass = values[path] = paths.ln_mass[path] = paths.centre[path] + width * deviate
-            scatter_term = ln_mass * (paths.cross_term[path] - 0.5 * curvature * ln_mass)
-            ln_integrand[path] = paths.ln_weight[path] + ln_weight - ln_normal_pdf(deviate) + scatter_term
-        if not is_straight:
-            _add_bent_relations(batch, sums, count)
-        apply_ln_likelihood(batch, batch.mass, values)
-        for path in range(count):
-            ln_integrand[path] += values[path]
-        if batch.mass == batch.size - 1:
-            peak, total = _add_exponentials(ln_integrand, peak, total, moments, paths.ln_mass)
-        else:
-            _place_inner(batch, sketch, residual_slope, paths, count)
+    # Bent relations take one more node in mass. Slightly bent ones have a share of each rule.
+    paths, total = sums.paths, Sum(in_every_lane(-1e300), in_every_lane(0.0))
+    for more in range(2):
+        share = bend if more else 1 - bend
+        rule = hermite.of_order(orders.nodes[batch.mass] + more)
+        ln_share = np.log(np.maximum(share * width, 1e-300))
+        for index in range(len(rule.nodes) if np.any(share > 0) else 0):
+            node, ln_weight = rule.nodes[index], rule.ln_weights[index] + ln_share
+            for path in range(count):
+                deviate = paths.mass_shift[path] + paths.mass_stretch[path] * node
+                paths.ln_mass[path] = paths.centre[path] + width * deviate
+                paths.ln_integrand[path] = paths.ln_weight[path] + ln_weight - ln_normal_pdf(deviate)
             inner_rule = hermite.of_order(orders.nodes[batch.size - 1])
-            peak, total = _add_inner(batch, inner_rule, sums, count, peak, total)
+            total = _add_masses(batch, sketch, inner_rule, parabola, sums, count, total)
     for power in range(len(moments)):
-        moments[power] /= total
-    return peak + np.log(total * width)
+        moments[power] /= total.scaled
+    return total.peak + np.log(total.scaled)
+
+
+@formula
+def _add_masses(
+    batch: Batch,
+    sketch: Sketch,
+    inner_rule: Rule,
+    parabola: _Parabola,
+    sums: NestedRoom,
+    count: int,
+    total: Sum,
+) -> Sum:
+    """Add the integrand at each path's `ln_mass`, given the weight that is in its `ln_integrand`."""
+    paths = sums.paths
+    values, ln_integrand = paths.values[:count], paths.ln_integrand[:count]
+    for path in range(count):
+        values[path] = paths.ln_mass[path]
+    apply_ln_likelihood(batch, batch.mass, values)
+    for path in range(count):
+        ln_mass = paths.ln_mass[path]
+        ln_integrand[path] += values[path] + ln_mass * (
+            paths.cross_term[path] - 0.5 * parabola.curvature * ln_mass
+        )
+    if not parabola.is_whole:
+        _add_bent_relations(batch, sums, count)
+    if batch.mass == batch.size - 1:
+        return _add_exponentials(ln_integrand, total, sums.moments, paths.ln_mass)
+    _place_inner(batch, sketch, parabola.residual_slope, paths, count)
+    return _add_inner(batch, inner_rule, sums, count, total)
 
 
 @formula
@@ -80,9 +118,7 @@ def _is_straight(batch: Batch) -> bool:
 
 
 @formula
-def _absorb_straight_relations(
-    batch: Batch, sums: NestedRoom, count: int, is_straight: bool
-) -> tuple[Real, Real]:
+def _absorb_straight_relations(batch: Batch, sums: NestedRoom, count: int, is_straight: bool) -> _Parabola:
     """Reduce the outer latents' normal (B Eq. 47) to a parabola in ln M on each path, if it is one.
 
     Its constant joins the path's weight; its curvature, the same on all paths, is returned. So is the slope
@@ -110,7 +146,7 @@ def _absorb_straight_relations(
             for path in range(count):
                 paths.cross_term[path] += slope * paths.residual[path]
                 paths.ln_weight[path] += constant - 0.5 * paths.residual[path] * paths.residual[path]
-    return curvature, slope
+    return _Parabola(is_straight, curvature, slope)
 
 
 @formula
@@ -195,9 +231,7 @@ def _place_inner(batch: Batch, sketch: Sketch, residual_slope: Real, paths: Path
 
 
 @formula
-def _add_inner(
-    batch: Batch, rule: Rule, sums: NestedRoom, count: int, peak: Real, total: Real
-) -> tuple[Real, Real]:
+def _add_inner(batch: Batch, rule: Rule, sums: NestedRoom, count: int, total: Sum) -> Sum:
     paths, values = sums.paths, sums.paths.values[:count]
     tracked = paths.ln_mass if sums.moments_are_of_mass else paths.inner_value
     for index in range(len(rule.nodes)):
@@ -209,27 +243,25 @@ def _add_inner(
         for path in range(count):
             deviate = paths.deviate_centre[path] + paths.deviate_width[path] * node
             values[path] += paths.ln_integrand[path] + (ln_weight - 0.5 * deviate * deviate)
-        peak, total = _add_exponentials(values, peak, total, sums.moments, tracked)
-    return peak, total
+        total = _add_exponentials(values, total, sums.moments, tracked)
+    return total
 
 
 @formula
-def _add_exponentials(
-    exponents: LaneArray, peak: Real, total: Real, moments: LaneArray, tracked: LaneArray
-) -> tuple[Real, Real]:
-    """Add to a sum that is held as total exp(peak), and to those weighted by powers of `tracked`."""
-    new_peak = peak
+def _add_exponentials(exponents: LaneArray, total: Sum, moments: LaneArray, tracked: LaneArray) -> Sum:
+    """Add to a sum, and to those weighted by powers of `tracked`."""
+    new_peak = total.peak
     for index in range(len(exponents)):
         new_peak = np.maximum(exponents[index], new_peak)
-    rescaling = np.exp(peak - new_peak)
-    total *= rescaling
+    rescaling = np.exp(total.peak - new_peak)
+    scaled = total.scaled * rescaling
     for index in range(len(exponents)):
         exponents[index] = np.exp(exponents[index] - new_peak)
-        total += exponents[index]
+        scaled += exponents[index]
     for power in range(len(moments)):
         moment = moments[power] * rescaling
         for index in range(len(exponents)):
             exponents[index] *= tracked[index]
             moment += exponents[index]
         moments[power] = moment
-    return new_peak, total
+    return Sum(new_peak, scaled)

@@ -1,21 +1,26 @@
 """The deterministic integrator: Gauss rules about one peak, and a lattice wherever those are in doubt."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.integration.batch import BatchRoom, empty_batch_room, load_batch
 from spt_des_likelihood.integration.detection import Samples, write_detection_rule
-from spt_des_likelihood.integration.integrand import Integrand, Layout
+from spt_des_likelihood.integration.doubt import FULL_DOUBT, SOME_DOUBT, Doubt, bend_of, doubt_of
+from spt_des_likelihood.integration.integrand import Integrand, Layout, Part, summed
+from spt_des_likelihood.integration.lattice import lattice_sums
 from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
 from spt_des_likelihood.integration.paths import NestedRoom, Paths
 from spt_des_likelihood.integration.plan import Plan, plan_batches
+from spt_des_likelihood.integration.points import POINT_FIELDS, Points
+from spt_des_likelihood.integration.scans import SCAN_ROOM
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import Guess
 from spt_des_likelihood.numerics.arrays import Floats, Real
 from spt_des_likelihood.numerics.gauss_rules import GaussWork, Rule, Rules, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
-from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, scatter
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, scatter
 from spt_des_likelihood.numerics.simd.records import named, scratch
 from spt_des_likelihood.numerics.threads import over_batches
 
@@ -25,7 +30,7 @@ class Quadrature:
 
     def __init__(self, layout: Layout, *, accuracy: float | Floats) -> None:
         self._count, self._plan = layout.column.shape[1], (plan := plan_batches(layout, accuracy))
-        self._rules = hermite_rules(int(plan.samples.max())), legendre_rules(int(plan.resolution.max()))
+        self._rules = hermite_rules(int(plan.samples.max()) + 1), legendre_rules(int(plan.resolution.max()))
         outer = np.arange(plan.term.shape[1]) < plan.mass[:, None]
         self._max_paths = int(np.where(outer, plan.samples, 1).prod(axis=1).max())
         #: Of each sightline, as in `lattice_sums`.
@@ -33,15 +38,38 @@ class Quadrature:
         sightlines = plan.column[np.arange(len(plan.mass)), plan.mass].ravel()
         self._place[sightlines] = np.arange(len(sightlines))
 
-    def __call__(self, integrand: Integrand, of: Literal["mass", "inner"] | None = None) -> Floats:
-        """A row with ln of each sightline's integral.
+    def __call__(self, parts: Sequence[Part], of: Literal["mass", "inner"] | None = None) -> Floats:
+        """A row with ln of each sightline's integral, summed over the `parts`.
 
         Three more may follow: the posterior means of x, x^2 and x^3, `of` ln M or the inner latent.
         """
-        results = np.zeros((4 if of else 1, self._count))
-        arguments = self._plan, integrand, *self._rules, self._max_paths, results, of == "mass"
+        tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
+        results = [table[: -len(Doubt._fields)] for table in tables]
+        total = summed(parts, results)
+        if all(table[-2].max() < SOME_DOUBT for table in tables):
+            return total
+        ln_total = total[0].copy()
+        for part, table, result in zip(parts, tables, results, strict=True):
+            doubt = Doubt(*table[-2:])
+            with np.errstate(invalid="ignore"):
+                # A part that adds little may be wrong, as long as a better peak would add little too.
+                relevance = np.exp(np.minimum(part.ln_share + result[0] - ln_total + 0.5 * doubt.misfit, 0))
+                rows = np.flatnonzero(~((score := doubt.score * relevance) <= SOME_DOUBT))
+            if len(rows):
+                robust = lattice_sums(
+                    self._plan, part.integrand, self._place[rows], len(result) - 1, of == "mass"
+                )
+                trust = np.nan_to_num((FULL_DOUBT - score[rows]) / (FULL_DOUBT - SOME_DOUBT)).clip(0, 1)
+                trust *= trust * (3 - 2 * trust)
+                result[:, rows] = robust + trust * np.where(trust > 0, result[:, rows] - robust, 0)
+        return summed(parts, results)
+
+    def _by_gauss_rules(self, integrand: Integrand, of: str | None) -> Floats:
+        """The same rows for one part, and then those of a `Doubt`."""
+        table = np.zeros((1 + 3 * bool(of) + len(Doubt._fields), self._count))
+        arguments = self._plan, integrand, *self._rules, self._max_paths, table, of == "mass"
         over_batches(_integrate, len(self._plan.size), *arguments)
-        return results
+        return table
 
 
 class _Room(NamedTuple):
@@ -52,12 +80,13 @@ class _Room(NamedTuple):
     samples: Samples
     gauss_work: GaussWork
     sums: NestedRoom
+    points: Points
 
 
 @formula
 def _integrate_batch(
     index: int, plan: Plan, integrand: Integrand, hermite: Rules, legendre: Rules, room: _Room
-) -> Real:
+) -> tuple[Real, Doubt]:
     batch = load_batch(integrand, plan.term[index, : plan.size[index]], plan.column[index], room.tables)
     orders = Orders(plan.nodes[index], plan.samples[index])
     resolution = plan.resolution[index]
@@ -67,7 +96,9 @@ def _integrate_batch(
     rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
     rule = Rule(sums.coordinates[0, : orders.nodes[0]], sums.paths.ln_weight[: orders.nodes[0]])
     write_detection_rule(rest, measure, samples, room.gauss_work, rule)
-    return ln_nested_sum(batch, room.sketch, orders, hermite, sums)
+    bend = bend_of(batch, room.points)
+    ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, bend, sums)
+    return ln_integral, doubt_of(batch, room.sketch, guess, bend, ln_integral, room.points)
 
 
 @kernel
@@ -84,16 +115,22 @@ def _integrate(
 ) -> None:
     variables, samples = plan.term.shape[1], len(legendre.nodes)
     paths = max_paths | 1  # odd, to spread over the cache
-    outer, moments = empty_lanes(2 * variables, paths), empty_lanes(1, len(results))[0, 1:]
+    outer, moments = empty_lanes(2 * variables, paths), empty_lanes(1, len(results) - 2)[0, 1:]
     room = _Room(
         empty_batch_room(integrand, variables),
         empty_sketch(variables),
         scratch(Samples, samples),
         scratch(GaussWork, samples),
         NestedRoom(scratch(Paths, paths), outer[:variables], outer[variables:], moments, powers_are_of_mass),
+        named(Points, empty_lanes(POINT_FIELDS + variables, SCAN_ROOM | 1)),
     )
     for index in range(first, last):
         sightlines = plan.column[index, plan.mass[index]]
-        scatter(results[0], sightlines, _integrate_batch(index, plan, integrand, hermite, legendre, room))
+        if integrand.outlying >= 0 and not np.any(gather(integrand.outliers[0], sightlines) > 0):
+            continue
+        ln_integral, doubt = _integrate_batch(index, plan, integrand, hermite, legendre, room)
+        scatter(results[0], sightlines, ln_integral)
         for power in range(len(moments)):
             scatter(results[1 + power], sightlines, moments[power])
+        scatter(results[-2], sightlines, doubt.score)
+        scatter(results[-1], sightlines, doubt.misfit)

@@ -73,6 +73,7 @@ class Sketch(NamedTuple):
     gain: LaneArray  #: (variables, variables), lower triangle
     mean: LaneArray  #: over all the other variables
     covariance: LaneArray
+    unsettled: LaneArray  #: one entry: from 0 if the fit came to rest, to 1
     parabolas: Parabolas
     work: _Work
     probes: _Probes
@@ -86,6 +87,7 @@ def empty_sketch(variables: int) -> Sketch:
         empty_lanes(variables, variables),
         empty_lanes(1, variables)[0],
         empty_lanes(variables, variables),
+        empty_lanes(1, 1)[0],
         scratch(Parabolas, variables),
         scratch(_Work, variables),
         scratch(_Probes, _PROBES),
@@ -112,14 +114,15 @@ def fit_sketch(
         parabolas.probe_width[variable] = _probe_width(sketch, variable)
 
     rest, measure = Rest(centre, precision, mean, mean), Measure(mean, mean, mean)
-    for remaining in range(_MAX_ROUNDS - 1, -1, -1):
+    for _ in range(_MAX_ROUNDS):
         for variable in range(1, batch.size):
             _fit_parabola(batch, sketch, variable)
         centre, precision = _eliminate(batch, sketch, True)
         rest = Rest(centre, precision, parabolas.probe[0], _cubic_in_detection(batch, sketch))
         measure = sample_measure(batch, rest, legendre, samples)
         _propagate(batch, sketch, measure.mean, measure.width * measure.width)
-        if not remaining or not np.any(_move_probes(batch, sketch) > 0):
+        sketch.unsettled[0] = _move_probes(batch, sketch)
+        if not np.any(sketch.unsettled[0] > 0):
             break
     return rest, measure
 

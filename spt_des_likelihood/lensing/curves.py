@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real, Strings
 from spt_des_likelihood.numerics.polynomials import ChebyshevGrid, horner
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.records import Rows, record
@@ -18,6 +19,8 @@ from spt_des_likelihood.numerics.simd.records import Rows, record
 MAX_TERMS = 26
 #: This far below the ceiling in ln M_WL, there is no shear.
 _SPAN = 28.0
+#: Shear may exceed the ceiling's by this many standard deviations.
+_EXCESS = 3.5
 
 
 @formula
@@ -34,6 +37,7 @@ class Curve(NamedTuple):
 
     ceiling: Real  #: in ln(M_WL / PIVOT_MASS)
     end_slope: Real  #: of ln P there, against the compressed mass
+    end_curvature: Real  #: half its second derivative, always below 0
     polynomial: Rows
 
     def ln_likelihood(self, ln_mass: Real) -> Real:
@@ -41,14 +45,16 @@ class Curve(NamedTuple):
         compressed = _compressed(self.ceiling - ln_mass)
         inside = np.minimum(compressed, 1.0)
         beyond = compressed - inside
-        return horner(2 * inside - 1, self.polynomial) + self.end_slope * beyond * (1 + 1.5 * beyond)
+        return horner(2 * inside - 1, self.polynomial) + beyond * (
+            self.end_slope + self.end_curvature * beyond
+        )
 
 
 class CurveGrid(NamedTuple):
     """The masses at which ln P is computed, and the linear maps from those values to a `Curve`."""
 
     below_ceiling: Floats  #: in ln M_WL, for each node
-    to_end_slope: Floats
+    to_end: Floats  #: the first and second derivatives at the ceiling, shape (2, nodes)
     to_polynomial: Floats  #: shape (terms, nodes)
 
     @classmethod
@@ -57,20 +63,21 @@ class CurveGrid(NamedTuple):
         grid, fitted = ChebyshevGrid(0.0, 1.0, size), ChebyshevGrid(0.0, 1.0, min(size, MAX_TERMS))
         series = np.linalg.inv(chebyshev.chebvander(grid.unit_nodes, size - 1))[: fitted.size]
         resampled = chebyshev.chebvander(fitted.unit_nodes, fitted.size - 1) @ series
-        to_end_slope = fitted.interpolation([1.0], derivative=1)[0] @ resampled
-        return cls(_SPAN * (1 - grid.nodes**0.125), to_end_slope, fitted.to_coefficients @ resampled)
+        to_end = np.vstack([fitted.interpolation([1.0], derivative=order) for order in (1, 2)]) @ resampled
+        return cls(_SPAN * (1 - grid.nodes**0.125), to_end, fitted.to_coefficients @ resampled)
 
     def empty_table(self, lenses: int) -> Floats:
         return np.empty((len(Curve._fields) - 1 + len(self.to_polynomial), lenses))
 
 
 @formula
-def fit_curve(grid: CurveGrid, ln_likelihood: Real, polynomial: Real) -> Real:
-    """Fill a curve's `polynomial` from `ln_likelihood` at the grid's nodes, and return its end slope."""
+def fit_curve(grid: CurveGrid, ln_likelihood: Real, polynomial: Real) -> tuple[Real, Real]:
+    """Fill a curve's `polynomial` from `ln_likelihood` at the grid's nodes, and return the two end terms."""
     for term in range(len(polynomial)):
         polynomial[term] = _change(grid.to_polynomial[term], ln_likelihood)
     polynomial[0] += ln_likelihood[0]
-    return np.minimum(_change(grid.to_end_slope, ln_likelihood), 0.0)
+    slope = _change(grid.to_end[0], ln_likelihood)
+    return slope, np.minimum(0.5 * _change(grid.to_end[1], ln_likelihood), -1.5 * abs(slope))
 
 
 @formula
@@ -83,12 +90,18 @@ def _change(weights: Floats, values: Real) -> Real:
 
 
 def find_ceilings(
-    predict: Callable[[Floats], Sequence[Floats]], limit: float, lens: Integers, shear: Floats, error: Floats
+    predict: Callable[[Floats], Sequence[Floats]],
+    limit: float,
+    lens: Integers,
+    shear: Floats,
+    error: Floats,
+    names: Strings,
 ) -> tuple[Floats, Floats]:
     """For each lens, a mass that is ruled out with room to spare, and the signal-to-noise ratio.
 
     `predict` takes each lens's ln(M_WL / PIVOT_MASS), and gives each annulus's shear and convergence, which
     must stay below `limit`. The ratio is the measured one or, if higher, that of the pivot mass.
+    A lens whose shear needs a higher convergence is refused, by its entry in `names`.
     """
 
     def strength(ln_mass: Floats) -> tuple[Floats, Floats, Floats]:
@@ -104,4 +117,11 @@ def find_ceilings(
         expected, _, too_strong = strength(ceiling)
         ceiling += np.where((expected > ruled_out) | (too_strong > 0), -step, step)
         step /= 2
+    expected, at_ceiling, _ = strength(ceiling)
+    if len(absurd := names[at_ceiling > expected + _EXCESS]):
+        others = f", and so are those of {len(absurd) - 1} more clusters" * (len(absurd) > 1)
+        raise InputError(
+            f"the shear of {absurd[0]} is stronger than any halo gives in the weak regime{others}; "
+            "mend its g_t, which may have a wrong unit, or exclude it by removing its rows from the profiles"
+        )
     return ceiling, np.maximum(at_pivot, np.abs(measured))

@@ -55,14 +55,20 @@ def shear_term(
 def _normal_approximation(curve: Curve) -> Guess:
     """The normal likelihood that would move a broad prior about the pivot mass as each curve does."""
     prior_precision = 2.0
-    masses = np.linspace(-3, 3, 121)
-    ln_posterior = np.array([curve.ln_likelihood(x) - 0.5 * prior_precision * x**2 for x in masses])
+    masses = np.linspace(-3, 6, 181)
+    ln_likelihood = np.array([curve.ln_likelihood(x) for x in masses])
+    ln_posterior = ln_likelihood - 0.5 * prior_precision * masses[:, None] ** 2
     posterior = np.exp(ln_posterior - ln_posterior.max(axis=0))
     posterior /= posterior.sum(axis=0)
     mean = np.einsum("m,ml->l", masses, posterior)
     variance = np.einsum("m,ml->l", masses**2, posterior) - mean**2 + (masses[1] - masses[0]) ** 2 / 12
     precision = np.maximum(1 / variance - prior_precision, 0.1)
-    return Guess(mean * (1 + prior_precision / precision), precision)
+    centre = mean * (1 + prior_precision / precision)
+    # A curve that is still steepening would put that centre beyond its own peak.
+    highest = np.maximum(masses[ln_likelihood.argmax(axis=0)], mean + 0.5)
+    is_beyond = centre > highest
+    precision = np.where(is_beyond, prior_precision * mean / (highest - mean), precision)
+    return Guess(np.minimum(centre, highest), precision)
 
 
 @record

@@ -102,10 +102,7 @@ class Abundance:
         if hidden > blurred:
             rows, distant = self._unconfirmed.rows, self._unconfirmed.ln_integrals(ln_rates[blurred:])
             candidate_terms[rows] = np.logaddexp(candidate_terms[rows], distant)
-        ln_counts, upper = ln_density[hidden:], self._rule.upper
-        if len(upper):  # where xi_max is far beyond any halo's reach, the quadrature has nothing to follow
-            ln_counts[upper[~(ln_counts[upper] <= ln_counts[self._rule.lower])]] = -np.inf
-        field_counts = np.maximum(self._rule.weights @ np.exp(ln_counts), 0.0)
+        field_counts = np.maximum(self._rule.weights @ np.exp(ln_density[hidden:]), 0.0)
         expected_count = float(field_counts.sum())
         total = float(cluster_terms.sum() + candidate_terms.sum()) - expected_count
         return AbundanceResult(

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import roots_legendre
 
 from spt_des_likelihood.dataset.survey import Survey
-from spt_des_likelihood.numerics.arrays import Floats, Integers, joined_rows
+from spt_des_likelihood.numerics.arrays import Floats, joined_rows
 from spt_des_likelihood.observables.observable import Sightlines
 
 #: The counts go roughly as this power of the depth; only the departure from it is interpolated.
@@ -28,9 +28,6 @@ class CountRule(NamedTuple):
     xi_min: Floats
     richness_min: Floats  #: 0 for no cut
     weights: csr_array  #: (fields, nodes)
-    #: For each node at the upper cut in xi: its place, and that of the same node at the lower cut.
-    upper: Integers
-    lower: Integers
 
 
 def count_rule(survey: Survey, accuracy: float) -> CountRule:
@@ -41,8 +38,6 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
     for field, key in enumerate(keys):
         families.setdefault(key, []).append(field)
 
-    # An upper cut in xi takes away the clusters above it.
-    upper_cut = [(survey.manifest.xi_max, -1)] if survey.manifest.xi_max else []
     sightlines, matrices, parts = [], [], []
     for (name, slope_offset, lower_cut, richness_cut), members in families.items():
         redshift, richness, redshift_weight = _redshift_rule(survey, richness_cut, accuracy)
@@ -51,14 +46,11 @@ def count_rule(survey: Survey, accuracy: float) -> CountRule:
         gamma = gamma.repeat(len(redshift_weight))
         weights = np.zeros((len(fields.name), len(redshift)))
         weights[members] = np.kron(fields.area_deg2[members, None] * depth_weight, redshift_weight)
-        for xi, sign in [(lower_cut, 1), *upper_cut]:
-            sightlines.append(Sightlines._make(np.broadcast_arrays(redshift, name, gamma, slope_offset)))
-            matrices.append(sign * csr_array(weights))
-            parts.append(np.broadcast_arrays(xi, richness, sign))
-    xi_min, richness_min, signs = np.hstack(parts)
-    upper = np.flatnonzero(signs < 0)
-    lower = np.flatnonzero(signs > 0)[: len(upper)]  # all of them, or none without an upper cut
-    return CountRule(joined_rows(sightlines), xi_min, richness_min, hstack(matrices), upper, lower)
+        sightlines.append(Sightlines._make(np.broadcast_arrays(redshift, name, gamma, slope_offset)))
+        matrices.append(csr_array(weights))
+        parts.append(np.broadcast_arrays(lower_cut, richness))
+    xi_min, richness_min = np.hstack(parts)
+    return CountRule(joined_rows(sightlines), xi_min, richness_min, hstack(matrices))
 
 
 def _interpolation(values: Floats, order: int) -> tuple[Floats, Floats]:

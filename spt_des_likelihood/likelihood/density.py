@@ -9,11 +9,9 @@ import numpy as np
 from spt_des_likelihood.cosmology.background import ln_volume_element
 from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_GRID, RedshiftInterpolator
 from spt_des_likelihood.cosmology.halos import Universe
-from spt_des_likelihood.integration.integrand import Integrand, Layout
-from spt_des_likelihood.integration.relation import Outliers
+from spt_des_likelihood.integration.integrand import Layout, Part
 from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.numerics.arrays import Floats
-from spt_des_likelihood.numerics.simd.records import named
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.parameters import Parameters
 
@@ -36,27 +34,16 @@ class ClusterDensity:
         self._integrator = integrator(self._layout)
 
     def __call__(self, state: State) -> Floats:
-        return self._results(state, None)[0]
+        parts, ln_volume = self._parts(state)
+        return self._integrator(parts)[0] + ln_volume
 
     def with_powers(self, state: State, of: Literal["mass", "inner"]) -> tuple[Floats, Floats]:
-        """Also the posterior means of x, x^2 and x^3, shape (3, sightlines), for ln M or the inner latent."""
-        results = self._results(state, of)
-        return results[0], results[1:]
+        """Also the means that `Quadrature` can give, shape (3, sightlines)."""
+        parts, ln_volume = self._parts(state)
+        results = self._integrator(parts, of)
+        return results[0] + ln_volume, results[1:]
 
-    def _results(self, state: State, of: Literal["mass", "inner"] | None) -> Floats:
-        """With a fraction f of outliers, the integral is (1 - f) I + f I_outliers."""
-        integrand, ln_volume = self._integrand(state)
-        results = self._integrator(integrand, of)
-        if outlying := self._layout.with_outliers(integrand, state.parameters):
-            others, fraction = self._integrator(outlying, of), named(Outliers, outlying.outliers).fraction
-            with np.errstate(divide="ignore", invalid="ignore"):
-                ln_others = others[0] + np.log(fraction)
-                results[0] = np.logaddexp(results[0] + np.log1p(-fraction), ln_others)
-                results[1:] += np.exp(ln_others - results[0]) * (others[1:] - results[1:])
-        results[0] += ln_volume
-        return results
-
-    def _integrand(self, state: State) -> tuple[Integrand, Floats]:
+    def _parts(self, state: State) -> tuple[list[Part], Floats]:
         parameters, universe, curves = state
         geometry = np.array(universe.background[:2]) @ DISTANCE_TO_REDSHIFT_GRID.T
         polynomials = (MASS_GRID.to_coefficients @ each for each in universe.tables())
@@ -68,4 +55,4 @@ class ClusterDensity:
         conditions = Conditions(parameters, universe.background, distance, ln_expansion_rate, curves)
         correlation = correlation_matrix(parameters, self._layout.latents)
         integrand = self._layout.integrand(mass_function, conditions, correlation)
-        return integrand, ln_volume_element(distance, ln_expansion_rate)
+        return self._layout.parts(integrand, parameters), ln_volume_element(distance, ln_expansion_rate)

@@ -17,7 +17,7 @@ from spt_des_likelihood.dataset.survey import Survey
 from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.integration.relation import PowerLaw, scattered
 from spt_des_likelihood.lensing.annuli import mean_radius
-from spt_des_likelihood.lensing.pointed.pointed_curves import PointedCurves
+from spt_des_likelihood.lensing.pointed.pointed_curves import MAX_MEAN_CONVERGENCE, PointedCurves
 from spt_des_likelihood.lensing.pointed.pointed_shear import PointedShearModel
 from spt_des_likelihood.lensing.terms import LENSING_LATENT, CurveTerm, shear_term
 from spt_des_likelihood.numerics.arrays import Floats, Integers
@@ -102,7 +102,7 @@ class PointedLensing(Observable):
         noisy = PointedData(lenses, profiles)
         model = PointedShearModel(programme, noisy, redshift, manifest.overdensity.value)
         shear, mean_convergence = model.predict(population.background, np.log(mass))
-        strong = np.isin(np.arange(len(redshift)), profiles.cluster[mean_convergence >= 1])
+        strong = np.isin(np.arange(len(redshift)), profiles.cluster[mean_convergence >= MAX_MEAN_CONVERGENCE])
         drawn = PointedData(lenses, profiles._replace(g_t=shear + profiles.g_t)).of_clusters(~strong)
         if len(drawn.lenses.cluster):
             population.dataset.pointed[self.name] = drawn

@@ -10,7 +10,7 @@ from spt_des_likelihood.cosmology.background import Background, fiducial_radius
 from spt_des_likelihood.cosmology.grids import DISTANCE_GRID, PIVOT_REDSHIFT
 from spt_des_likelihood.dataset.survey import MAX_XI, Survey
 from spt_des_likelihood.integration.relation import Relation
-from spt_des_likelihood.integration.term import DetectionTerm, Guess
+from spt_des_likelihood.integration.term import DetectionNoise, DetectionTerm, Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask, Real, select_rows
 from spt_des_likelihood.numerics.normal import ln_normal_cdf, ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
@@ -107,6 +107,26 @@ class _XiAbove(NamedTuple):
         return ln_zeta_for(np.where(misfit < 0, self.xi_min, MAX_XI) + misfit, self.ln_zeta_min)
 
 
+@record
+class _XiBetween(NamedTuple):
+    xi_min: Real
+    xi_max: Real
+    ln_zeta_min: Real
+
+    def ln_likelihood(self, ln_zeta: Real) -> Real:
+        """ln[Phi(<xi> - xi_min) - Phi(<xi> - xi_max)], from the nearer cut so as to keep its digits."""
+        inside = np.minimum(mean_xi(ln_zeta) - self.xi_min, self.xi_max - mean_xi(ln_zeta))
+        ln_nearer = ln_normal_cdf(inside)
+        further = np.exp(ln_normal_cdf(inside - (self.xi_max - self.xi_min)) - ln_nearer)
+        return ln_nearer + np.log(np.maximum(1 - further, 1e-12))
+
+    def misfit(self, ln_zeta: Real) -> Real:
+        return mean_xi(ln_zeta) - clip(mean_xi(ln_zeta), self.xi_min, self.xi_max)
+
+    def latent_at(self, misfit: Real) -> Real:
+        return ln_zeta_for(np.where(misfit < 0, self.xi_min, self.xi_max) + misfit, self.ln_zeta_min)
+
+
 class Sz(Observable):
     name = latent = "sz"
     sections = (SZ_RELATION, DEPTH)
@@ -129,16 +149,20 @@ class Sz(Observable):
     def detected(
         self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False
     ) -> DetectionTerm:
-        """The term of a measured `xi` on each of these `rows` of `where`; with `above`, of any higher one."""
+        """The term of a measured `xi` on each of these `rows` of `where`; with `above`, of any kept above it."""
         relation, centre = self.relation(select_rows(where, rows)), ln_zeta_for(xi, self.floor)
+        data: DetectionNoise = (_XiAbove if above else _MeasuredXi)(xi, self.floor)
+        resolution = 28 if above else 18
+        if above and (xi_max := self.survey.manifest.xi_max):  # that edge is sharp in ln zeta
+            data, resolution = _XiBetween(xi, xi_max, self.floor), 64
         return DetectionTerm(
             latent=self.latent,
             sightlines=rows,
             relation=lambda at: relation(at.parameters, at.background, at.ln_expansion_rate[rows]),
-            data=(_XiAbove if above else _MeasuredXi)(xi, self.floor),
+            data=data,
             guess=Guess(centre, 3.0 if above else np.exp(4 * centre) / xi**2),
             order=np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [6, 7])],
-            resolution=np.full(len(xi), 28 if above else 18),
+            resolution=np.full(len(xi), resolution),
         )
 
     def ln_false_rate(self, field: Integers, xi: Floats) -> Floats:

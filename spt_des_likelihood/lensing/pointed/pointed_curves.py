@@ -28,7 +28,7 @@ from spt_des_likelihood.numerics.simd.lanes import WIDTH, as_lanes, in_every_lan
 from spt_des_likelihood.numerics.simd.records import named
 
 #: The ceiling stays below this mean convergence, as the magnification has a pole at 1.
-_MAX_MEAN_CONVERGENCE = 0.9
+MAX_MEAN_CONVERGENCE = 0.9
 #: The structure noise is integrated over this many standard deviations each way, on so many nodes.
 _REACH, _NOISE_NODES = 5.5, 22
 #: In units of PIVOT_MASS; it stands for no noise.
@@ -64,7 +64,9 @@ class PointedCurves:
         )
         lens, shear, error = model.lens_of_point, data.profiles.g_t, data.profiles.g_t_error
         predict = partial(model.predict, background(FIDUCIAL))
-        ceiling, self.signal_to_noise = find_ceilings(predict, _MAX_MEAN_CONVERGENCE, lens, shear, error)
+        ceiling, self.signal_to_noise = find_ceilings(
+            predict, MAX_MEAN_CONVERGENCE, lens, shear, error, dataset.clusters.name[data.lenses.cluster]
+        )
         # The structure noise acts on the curve's bend at low mass, so sampling that noise takes more nodes.
         is_demanding = self.signal_to_noise.max() > 12 or data.lenses.structure_noise_error.any()
         grid = CurveGrid.of(WIDTH * math.ceil(accuracy * (2 if is_demanding else 1)))
@@ -145,10 +147,12 @@ def _write_curves(
         for nodes in range(len(ln_likelihood)):
             chi_squared = _chi_squared(data, geometry, lens, ln_m200c[nodes], concentration[nodes])
             ln_likelihood[nodes] = data.ln_normalisation[lens] - 0.5 * chi_squared
-        curve = Curve(data.ceiling[lens], fit_curve(grid, at_nodes, polynomial), polynomial)
+        end_slope, end_curvature = fit_curve(grid, at_nodes, polynomial)
+        curve = Curve(data.ceiling[lens], end_slope, end_curvature, polynomial)
         mass, width = as_lanes(data.mass[lens]), max(noise[lens] / PIVOT_MASS, _LEAST_NOISE)
         for nodes in range(len(ln_likelihood)):
             ln_likelihood[nodes] = _with_structure_noise(mass[nodes], width, curve, data.rounds[lens], rule)
-        curves.ceiling[lens], curves.end_slope[lens] = curve.ceiling, fit_curve(grid, at_nodes, polynomial)
+        curves.ceiling[lens] = curve.ceiling
+        curves.end_slope[lens], curves.end_curvature[lens] = fit_curve(grid, at_nodes, polynomial)
         for term in range(len(polynomial)):
             curves.polynomial[term, lens] = polynomial[term]

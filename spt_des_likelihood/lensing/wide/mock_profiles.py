@@ -11,6 +11,7 @@ from spt_des_likelihood.dataset.profiles import ShearProfiles
 from spt_des_likelihood.dataset.survey import LensingSurvey
 from spt_des_likelihood.lensing.annuli import mean_radius
 from spt_des_likelihood.lensing.wide.source_bins import AnnulusEdges, rescale_factors
+from spt_des_likelihood.lensing.wide.wide_curves import MAX_CONVERGENCE
 from spt_des_likelihood.lensing.wide.wide_shear import WideShearModel
 from spt_des_likelihood.numerics.arrays import Floats
 
@@ -50,4 +51,4 @@ def draw_profiles(
     model = WideShearModel(lensing, clusters, profiles)
     shear, convergence = model.predict(truth, ln_lensing_mass[model.lenses])
     profiles = profiles._replace(g_t=shear + profiles.g_t_error * profiles.g_t)
-    return profiles.select(~np.isin(profiles.cluster, profiles.cluster[convergence >= 1]))
+    return profiles.select(~np.isin(profiles.cluster, profiles.cluster[convergence >= MAX_CONVERGENCE]))

@@ -30,7 +30,7 @@ from spt_des_likelihood.numerics.simd.records import Rows, named, record
 from spt_des_likelihood.numerics.threads import over_batches
 
 #: The ceiling stays below this convergence, as the pole of the reduced shear at 1 would spoil the fit.
-_MAX_CONVERGENCE = 0.7
+MAX_CONVERGENCE = 0.7
 
 
 class _BatchedAnnuli(NamedTuple):
@@ -68,7 +68,9 @@ class WideCurves:
         self.lenses = model.lenses
         lens, error = model.lens_of_annulus, profiles.g_t_error
         predict = partial(model.predict, background(FIDUCIAL))
-        ceiling, self.signal_to_noise = find_ceilings(predict, _MAX_CONVERGENCE, lens, profiles.g_t, error)
+        ceiling, self.signal_to_noise = find_ceilings(
+            predict, MAX_CONVERGENCE, lens, profiles.g_t, error, dataset.clusters.name[model.lenses]
+        )
 
         rows = np.vstack(_Annulus(model.angle, np.log(model.angle), profiles.g_t, 1 / error, model.response))
         total_response = np.array([np.bincount(lens, each) for each in model.response])
@@ -134,12 +136,14 @@ def _write_curves(
         # Sigma grows at least as the cube root of the mass, so this step restores the limit.
         ceiling, innermost = gather(data.ceiling, lenses), named(_Annulus, annuli[0]).radius(distance)
         surface = surface_densities(miscentered_halo(ceiling, ln_expansion_rate, core), innermost)[0]
-        ceiling -= 3 * np.log(np.maximum(surface * best_efficiency / _MAX_CONVERGENCE, 1.0))
+        ceiling -= 3 * np.log(np.maximum(surface * best_efficiency / MAX_CONVERGENCE, 1.0))
 
         for node in range(len(ln_likelihood)):
             halo = miscentered_halo(ceiling - grid.below_ceiling[node], ln_expansion_rate, core)
             ln_likelihood[node] = -0.5 * _chi_squared(halo, distance, efficiency, annuli)
-        scatter(curves.end_slope, lenses, fit_curve(grid, ln_likelihood, polynomial))
+        end_slope, end_curvature = fit_curve(grid, ln_likelihood, polynomial)
+        scatter(curves.end_slope, lenses, end_slope)
+        scatter(curves.end_curvature, lenses, end_curvature)
         polynomial[0] += gather(data.ln_normalisation, lenses)
         scatter(curves.ceiling, lenses, ceiling)
         for term in range(len(polynomial)):

@@ -1,0 +1,110 @@
+"""How far to doubt the Gauss rules, which follow one peak and can miss the rest of an integral.
+
+Each sign of trouble is continuous in the parameters, and so is their sum. The weights were tuned against
+the lattice, on real clusters with gross errors and over wide priors; docs/accuracy.md has the result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
+from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, is_power_law
+from spt_des_likelihood.integration.points import Points
+from spt_des_likelihood.integration.relation import PowerLaw
+from spt_des_likelihood.integration.scans import scan_latent, scan_masses
+from spt_des_likelihood.integration.sketch import Sketch
+from spt_des_likelihood.integration.term import Guess
+from spt_des_likelihood.numerics.arrays import Real
+from spt_des_likelihood.numerics.polynomials import clip
+from spt_des_likelihood.numerics.simd.jit import formula
+from spt_des_likelihood.numerics.simd.lanes import in_every_lane
+from spt_des_likelihood.numerics.simd.records import named
+
+#: Up to the first of these doubts the Gauss rules stand alone, and from the second the lattice does.
+SOME_DOUBT, FULL_DOUBT = 0.6, 1.0
+#: A relation counts as bent in full once its curvature or its scatter's slope in ln M reaches this.
+_FULL_BEND = 0.01
+#: With straight relations, a second peak needs the first to fall short of the ideal by about this, in ln.
+_ROOM_FOR_ANOTHER = 3.0
+#: Each of these is a full doubt by itself: a misfit, and the width in ln M of a peak among bent relations.
+_GROSS_MISFIT, _BROAD = 20.0, 0.5
+
+
+class Doubt(NamedTuple):
+    score: Real
+    misfit: Real  #: about chi^2 / 2 at the peak
+
+
+@formula
+def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Real, ln_integral: Real, at: Points) -> Doubt:
+    """Given the sum of the Gauss rules, and `bend_of` the batch."""
+    misfit = _misfit(batch, sketch, guess)
+    breadth = sketch.covariance[batch.mass, batch.mass] * (1 / _BROAD**2)
+    score = _fourth_power(misfit * (1 / _GROSS_MISFIT)) + bend * _fourth_power(breadth) + sketch.unsettled[0]
+    is_open = np.maximum(
+        clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0), bend
+    )
+    if np.any(is_open > 0):
+        # The rules follow a smooth tail well enough, and bent relations have one.
+        tails = scan_masses(batch, sketch, guess, ln_integral, at)
+        outside = (200 - 180 * bend) * tails.far + 3 * tails.near + 40 * tails.above
+        for variable in range(1, batch.size):
+            if variable != batch.mass:
+                outside += 6 * scan_latent(batch, sketch, guess, variable, at)
+        score += is_open * (1 + misfit * (1 / 8)) * np.minimum(outside, 1e100)
+    return Doubt(score, misfit)
+
+
+@formula
+def _fourth_power(x: Real) -> Real:
+    return (x * x) * (x * x)
+
+
+@formula
+def bend_of(batch: Batch, at: Points) -> Real:
+    """From 0 if the outer latents follow power laws of constant scatter, to 1 if any is clearly bent."""
+    bend, half = in_every_lane(0.0), 0.5 * (LN_MASS_MAX - LN_MASS_MIN)
+    for variable in range(batch.mass):
+        if is_power_law(batch, variable):
+            bend += abs(named(PowerLaw, batch.relation[variable]).scatter_slope)
+            continue
+        for index in range(3):
+            at.ln_mass[index] = LN_MASS_MIN + index * half
+        apply_relation(batch, variable, at.ln_mass[:3], at.mean, at.width)
+        bend += abs(at.mean[0] - 2 * at.mean[1] + at.mean[2]) * (0.5 / half**2)
+        bend += (abs(at.width[0] - at.width[1]) + abs(at.width[2] - at.width[1])) * (0.5 / half)
+    return np.minimum(bend * (1 / _FULL_BEND), 1.0)
+
+
+@formula
+def _misfit(batch: Batch, sketch: Sketch, guess: Guess) -> Real:
+    """What ln(integrand) would gain at the peak, were each latent both on its relation and at its datum."""
+    work, room, total = sketch.work, sketch.probes.values[:2], in_every_lane(0.0)
+    for variable in range(batch.size):
+        residual = (
+            sketch.mean[variable] - work.intercept[variable] - work.slope[variable] * sketch.mean[batch.mass]
+        )
+        if variable == batch.outlying:
+            ratio = batch.outliers.scatter * work.inverse_width[variable]
+            residual = (residual - batch.outliers.shift) / np.sqrt(1 + ratio * ratio)
+        work.response[variable] = residual * work.inverse_width[variable]
+        if variable != batch.mass:
+            whitened = in_every_lane(0.0)
+            for other in range(variable + 1):
+                whitened += batch.whitening[variable, other] * work.response[other]
+            room[0], room[1] = sketch.mean[variable], guess.centre[variable]
+            apply_ln_likelihood(batch, variable, room)
+            total += 0.5 * whitened * whitened + np.maximum(room[1] - room[0], 0.0)
+    return total
+
+
+@formula
+def _pull_of_the_mass_function(batch: Batch, sketch: Sketch) -> Real:
+    """What it would gain if the mass had only the detection to answer to. `_misfit` must have run."""
+    parabolas, work, mass = sketch.parabolas, sketch.work, batch.mass
+    response = work.slope[0] * work.inverse_width[0]
+    slope = (
+        parabolas.shift[mass] - parabolas.precision[mass] * sketch.mean[mass] + response * work.response[0]
+    )
+    return 0.5 * slope * slope / (1 + parabolas.precision[mass] + response * response)
