@@ -45,6 +45,7 @@ class BatchRoom(NamedTuple):
 
 @allocating
 def empty_batch_room(integrand: Integrand, variables: int) -> BatchRoom:
+    """For batches of so many variables at most."""
     rows = max([len(table) for table in integrand.data + integrand.relations])
     relation_rows, data_rows, latents = np.zeros((3, variables), dtype=np.int64)
     relation, data = empty_lanes(variables, rows), empty_lanes(variables, rows)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
-from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, is_power_law
+from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood
+from spt_des_likelihood.integration.bends import Bend
 from spt_des_likelihood.integration.points import Points
-from spt_des_likelihood.integration.relation import PowerLaw
 from spt_des_likelihood.integration.scans import scan_latent, scan_masses
 from spt_des_likelihood.integration.sketch import Sketch
 from spt_des_likelihood.integration.term import Guess
@@ -19,16 +18,13 @@ from spt_des_likelihood.numerics.arrays import Real
 from spt_des_likelihood.numerics.polynomials import clip
 from spt_des_likelihood.numerics.simd.jit import formula
 from spt_des_likelihood.numerics.simd.lanes import in_every_lane
-from spt_des_likelihood.numerics.simd.records import named
 
 #: Up to the first of these doubts the Gauss rules stand alone, and from the second the lattice does.
 SOME_DOUBT, FULL_DOUBT = 0.6, 1.0
-#: A relation counts as bent in full once its curvature or its scatter's slope in ln M reaches this.
-_FULL_BEND = 0.01
 #: With straight relations, a second peak needs the first to fall short of the ideal by about this, in ln.
 _ROOM_FOR_ANOTHER = 3.0
 #: Each of these is a full doubt by itself: a misfit, and the width in ln M of a peak among bent relations.
-_GROSS_MISFIT, _BROAD = 20.0, 0.5
+_GROSS_MISFIT, _BROAD = 24.0, 0.5
 
 
 class Doubt(NamedTuple):
@@ -37,18 +33,24 @@ class Doubt(NamedTuple):
 
 
 @formula
-def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Real, ln_integral: Real, at: Points) -> Doubt:
-    """Given the sum of the Gauss rules, and `bend_of` the batch."""
+def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral: Real, at: Points) -> Doubt:
+    """Given the sum of the Gauss rules."""
     misfit = _misfit(batch, sketch, guess)
     breadth = sketch.covariance[batch.mass, batch.mass] * (1 / _BROAD**2)
-    score = _fourth_power(misfit * (1 / _GROSS_MISFIT)) + bend * _fourth_power(breadth) + sketch.unsettled[0]
+    score = (
+        _fourth_power(misfit * (1 / _GROSS_MISFIT))
+        + bend.degree * (1 - 0.95 * bend.spanning) * _fourth_power(breadth)
+        + sketch.unsettled[0]
+    )
     is_open = np.maximum(
-        clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0), bend
+        clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0), bend.degree
     )
     if np.any(is_open > 0):
         # The rules follow a smooth tail well enough, and bent relations have one.
         tails = scan_masses(batch, sketch, guess, ln_integral, at)
-        outside = (200 - 180 * bend) * tails.far + 3 * tails.near + 40 * tails.above
+        outside = (1 - 0.97 * bend.spanning) * (
+            (200 - 180 * bend.degree) * tails.far + 3 * tails.near
+        ) + 40 * tails.above
         for variable in range(1, batch.size):
             if variable != batch.mass:
                 outside += 6 * scan_latent(batch, sketch, guess, variable, at)
@@ -59,22 +61,6 @@ def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Real, ln_integral
 @formula
 def _fourth_power(x: Real) -> Real:
     return (x * x) * (x * x)
-
-
-@formula
-def bend_of(batch: Batch, at: Points) -> Real:
-    """From 0 if the outer latents follow power laws of constant scatter, to 1 if any is clearly bent."""
-    bend, half = in_every_lane(0.0), 0.5 * (LN_MASS_MAX - LN_MASS_MIN)
-    for variable in range(batch.mass):
-        if is_power_law(batch, variable):
-            bend += abs(named(PowerLaw, batch.relation[variable]).scatter_slope)
-            continue
-        for index in range(3):
-            at.ln_mass[index] = LN_MASS_MIN + index * half
-        apply_relation(batch, variable, at.ln_mass[:3], at.mean, at.width)
-        bend += abs(at.mean[0] - 2 * at.mean[1] + at.mean[2]) * (0.5 / half**2)
-        bend += (abs(at.width[0] - at.width[1]) + abs(at.width[2] - at.width[1])) * (0.5 / half)
-    return np.minimum(bend * (1 / _FULL_BEND), 1.0)
 
 
 @formula

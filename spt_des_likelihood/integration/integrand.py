@@ -1,7 +1,7 @@
 """The form in which compiled integrators receive the terms."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -81,18 +81,22 @@ class Part(NamedTuple):
     ln_share: Real
     integrand: Integrand
 
+    def of(self, sightlines: Integers) -> "Part":
+        """With the shares of these alone."""
+        return self._replace(ln_share=self.ln_share[sightlines]) if np.ndim(self.ln_share) else self
+
 
 def summed(parts: Sequence[Part], results: Sequence[Floats]) -> Floats:
     """ln of the sum of share x integral, and any means, from rows that hold the same for each part."""
     if len(parts) == 1:
         return results[0]
-    ln_parts = [part.ln_share + result[0] for part, result in zip(parts, results, strict=True)]
-    total = np.zeros_like(results[0])
-    total[0] = reduce(np.logaddexp, ln_parts)
+    ln_parts = np.array([part.ln_share + result[0] for part, result in zip(parts, results, strict=True)])
+    peak = ln_parts.max(axis=0, initial=-1e300)
+    weights, total = np.exp(ln_parts - peak), np.empty_like(results[0])
+    with np.errstate(divide="ignore"):  # the Monte Carlo integrator may find nothing
+        total[0] = peak + np.log(scaled := weights.sum(axis=0))
     if len(total) > 1:
-        total[1:] = sum(
-            np.exp(each - total[0]) * result[1:] for each, result in zip(ln_parts, results, strict=True)
-        )
+        total[1:] = np.einsum("ps,prs->rs", weights / scaled, np.array(results)[:, 1:])
     return total
 
 

@@ -29,7 +29,7 @@ _FIRST_STEP, _EDGE_STEP = 5.6, 1.4
 _AIM, _RESOLVED = 1.6, 2.3
 _MAX_LEVELS = 24
 #: The numbers of points that there is room for, at each attempt.
-_CAPACITIES = (2**13, 2**16, 2**19, 2**22)
+_CAPACITIES = (2**15, 2**18, 2**20, 2**22)
 #: No seed is further from the origin than this, in the same coordinates.
 _SEED_REACH = 300.0
 _CHUNK = 16 * WIDTH
@@ -320,7 +320,8 @@ def _integrate(
         np.empty((capacity, variables), np.int64),
         np.empty((capacity, 2 * variables), np.int64),
     )
-    slots, slot = np.full(2 * capacity, -1), np.full(capacity + 1, -1)
+    slots, slot = np.full(2 * capacity, -1), np.empty(capacity + 1, np.int64)
+    slot[0] = -1
     points = _Sites(index, whole[0], slots, slot, neighbour, whole[1], whole[2], real[0], real[1], real[2])
     tables, table = empty_batch_room(integrand, variables), np.zeros((POINT_FIELDS + variables, _CHUNK))
     seeds, results = np.empty((capacity, variables)), np.full((len(places), 1 + powers), np.inf)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, apply_relation, is_power_law
+from spt_des_likelihood.integration.bends import SPANNING_ORDER, SPANNING_REACH, Bend
 from spt_des_likelihood.integration.mass_limits import cut_at_mass_limits
 from spt_des_likelihood.integration.offsets import Offset, after_residual, expected_residual, unseen_offset
 from spt_des_likelihood.integration.paths import NestedRoom, Paths, branch, conditional_mean
@@ -45,9 +47,15 @@ class _Parabola(NamedTuple):
 
 @formula
 def ln_nested_sum(
-    batch: Batch, sketch: Sketch, orders: Orders, hermite: Rules, bend: Real, sums: NestedRoom
+    batch: Batch,
+    sketch: Sketch,
+    orders: Orders,
+    hermite: Rules,
+    legendre: Rules,
+    bend: Bend,
+    sums: NestedRoom,
 ) -> Real:
-    """ln of the integral. `sums` comes with the detection's nodes and weights, and `bend` is `bend_of`."""
+    """ln of the integral. `sums` comes with the detection's nodes and weights."""
     moments, count = sums.moments, orders.nodes[0]
     for power in range(len(moments)):
         moments[power] = 0.0
@@ -58,23 +66,48 @@ def ln_nested_sum(
     parabola = _absorb_straight_relations(batch, sums, count, _is_straight(batch))
     width = _place_masses(batch, sketch, sums, count)
 
-    # Bent relations take one more node in mass. Slightly bent ones have a share of each rule.
     paths, total = sums.paths, Sum(in_every_lane(-1e300), in_every_lane(0.0))
-    for more in range(2):
-        share = bend if more else 1 - bend
-        rule = hermite.of_order(orders.nodes[batch.mass] + more)
+    inner_rule = hermite.of_order(orders.nodes[batch.size - 1])
+    for kind in range(3):  # the usual rule in mass, that with one more node, and the spanning one
+        share = bend.spanning if kind == 2 else bend.degree - bend.spanning if kind else 1 - bend.degree
+        if not np.any(share > 0):
+            continue
+        rule = (
+            legendre.of_order(SPANNING_ORDER)
+            if kind == 2
+            else hermite.of_order(orders.nodes[batch.mass] + kind)
+        )
         ln_share = np.log(np.maximum(share * width, 1e-300))
-        for index in range(len(rule.nodes) if np.any(share > 0) else 0):
+        for index in range(len(rule.nodes)):
             node, ln_weight = rule.nodes[index], rule.ln_weights[index] + ln_share
-            for path in range(count):
-                deviate = paths.mass_shift[path] + paths.mass_stretch[path] * node
-                paths.ln_mass[path] = paths.centre[path] + width * deviate
-                paths.ln_integrand[path] = paths.ln_weight[path] + ln_weight - ln_normal_pdf(deviate)
-            inner_rule = hermite.of_order(orders.nodes[batch.size - 1])
+            if kind == 2:
+                _write_spanning_node(node, ln_weight, width, paths, count)
+            else:
+                _write_hermite_node(node, ln_weight, width, paths, count)
             total = _add_masses(batch, sketch, inner_rule, parabola, sums, count, total)
     for power in range(len(moments)):
         moments[power] /= total.scaled
     return total.peak + np.log(total.scaled)
+
+
+@formula
+def _write_hermite_node(node: float, ln_weight: Real, width: Real, paths: Paths, count: int) -> None:
+    """Each path's mass, and its weight in `ln_integrand`. `ln_weight` holds the factor `width` already."""
+    for path in range(count):
+        deviate = paths.mass_shift[path] + paths.mass_stretch[path] * node
+        paths.ln_mass[path] = paths.centre[path] + width * deviate
+        paths.ln_integrand[path] = (
+            paths.ln_weight[path] + paths.ln_inside[path] + ln_weight - ln_normal_pdf(deviate)
+        )
+
+
+@formula
+def _write_spanning_node(node: float, ln_weight: Real, width: Real, paths: Paths, count: int) -> None:
+    for path in range(count):
+        top = np.maximum(paths.centre[path], LN_MASS_MIN) + SPANNING_REACH * width
+        span = np.minimum(top, LN_MASS_MAX) - LN_MASS_MIN
+        paths.ln_mass[path] = LN_MASS_MIN + span * (0.5 + 0.5 * node)
+        paths.ln_integrand[path] = paths.ln_weight[path] + ln_weight + np.log(span / width)
 
 
 @formula
@@ -202,9 +235,8 @@ def _place_masses(batch: Batch, sketch: Sketch, sums: NestedRoom, count: int) ->
     for path in range(count):
         shift = sketched_precision * conditional_mean(sketch, batch.mass, sums.coordinates, path)
         centre = paths.centre[path] = variance * (shift - parabolas.limit_shift[batch.mass])
-        ln_inside, paths.mass_shift[path], cut_variance = cut_at_mass_limits(centre, width)
+        paths.ln_inside[path], paths.mass_shift[path], cut_variance = cut_at_mass_limits(centre, width)
         paths.mass_stretch[path] = np.sqrt(cut_variance)
-        paths.ln_weight[path] += ln_inside
     return width
 
 

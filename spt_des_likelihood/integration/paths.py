@@ -24,7 +24,8 @@ class Paths(NamedTuple):
     ln_integrand: LaneArray
     peak: LaneArray  #: of the log-likelihood over a latent's samples
     weight: LaneArray  #: of one node, from those samples
-    mass_shift: LaneArray  #: the mean of the mass inside its limits, in standard deviations from `centre`
+    ln_inside: LaneArray  #: of the share of the mass's normal that is inside its limits
+    mass_shift: LaneArray  #: the mean of that part, in standard deviations from `centre`
     mass_stretch: LaneArray  #: and its width
     ln_mass: LaneArray
     cross_term: LaneArray  #: the factor of ln M in the exponent of the outer latents' normal

@@ -13,8 +13,8 @@ from spt_des_likelihood.numerics.simd.records import named, table_of
 
 #: A typical mass function, which has slope -3 at the pivot mass.
 _MASS_GUESS = Guess(centre=-3.0, precision=1.0)
-#: With a weak inner term, an outer latent has 3 nodes at most, however finely it is sampled. The
-#: clusters' errors add up, so it has one more from each of these numbers of clusters on.
+#: With a weak inner term, an outer latent has half as many nodes as samples, and 3 at least. The
+#: clusters' errors add up, so that is one more from each of these numbers of clusters on.
 _LARGE_SAMPLES = (5000, 30_000)
 
 
@@ -35,6 +35,18 @@ def plan_batches(layout: Layout, accuracy: float | Floats) -> Plan:
     """`accuracy`, which may be each sightline's own, multiplies the order of every rule."""
     each = np.broadcast_to(accuracy, layout.column.shape[1])
     return joined_rows([_plan_group(layout, terms, rows, each[rows]) for terms, rows in layout.groups()])
+
+
+def thinned(plan: Plan) -> Plan:
+    """With half the nodes in the outer latents after the detection's, though as many samples.
+
+    That suits outliers, whose offset loosens the tie between their latent and the integrals inside it.
+    """
+    variable = np.arange(plan.nodes.shape[1])
+    is_outer = (variable > 0) & (variable < plan.mass[:, None])
+    return plan._replace(
+        nodes=np.where(is_outer, plan.nodes.clip(max=np.maximum(plan.samples // 2, 3)), plan.nodes)
+    )
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: Floats) -> Plan:
@@ -62,7 +74,9 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
         most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
         # A sharp inner term needs every node, and interpolating through many would give negative weights.
         is_thinned = (samples[mass] <= most + 1) & (accuracy == 1)
-        nodes[1:mass] = np.where(is_thinned, np.minimum(samples[1:mass], most), samples[1:mass])
+        nodes[1:mass] = np.where(
+            is_thinned, np.minimum(samples[1:mass], np.maximum(samples[1:mass] // 2, most)), samples[1:mass]
+        )
 
     # A batch takes its lanes' highest orders. Sorting on the data as well keeps the result
     # independent of the order of the catalogue's rows.

@@ -6,18 +6,19 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.integration.batch import BatchRoom, empty_batch_room, load_batch
+from spt_des_likelihood.integration.bends import SPANNING_ORDER, bend_of
 from spt_des_likelihood.integration.detection import Samples, write_detection_rule
-from spt_des_likelihood.integration.doubt import FULL_DOUBT, SOME_DOUBT, Doubt, bend_of, doubt_of
+from spt_des_likelihood.integration.doubt import FULL_DOUBT, SOME_DOUBT, Doubt, doubt_of
 from spt_des_likelihood.integration.integrand import Integrand, Layout, Part, summed
 from spt_des_likelihood.integration.lattice import lattice_sums
 from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
 from spt_des_likelihood.integration.paths import NestedRoom, Paths
-from spt_des_likelihood.integration.plan import Plan, plan_batches
+from spt_des_likelihood.integration.plan import Plan, plan_batches, thinned
 from spt_des_likelihood.integration.points import POINT_FIELDS, Points
 from spt_des_likelihood.integration.scans import SCAN_ROOM
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import Guess
-from spt_des_likelihood.numerics.arrays import Floats, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
 from spt_des_likelihood.numerics.gauss_rules import GaussWork, Rule, Rules, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
 from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, scatter
@@ -30,7 +31,11 @@ class Quadrature:
 
     def __init__(self, layout: Layout, *, accuracy: float | Floats) -> None:
         self._count, self._plan = layout.column.shape[1], (plan := plan_batches(layout, accuracy))
-        self._rules = hermite_rules(int(plan.samples.max()) + 1), legendre_rules(int(plan.resolution.max()))
+        self._outliers_plan = thinned(plan)
+        self._rules = (
+            hermite_rules(int(plan.samples.max()) + 1),
+            legendre_rules(max(int(plan.resolution.max()), SPANNING_ORDER)),
+        )
         outer = np.arange(plan.term.shape[1]) < plan.mass[:, None]
         self._max_paths = int(np.where(outer, plan.samples, 1).prod(axis=1).max())
         #: Of each sightline, as in `lattice_sums`.
@@ -45,29 +50,32 @@ class Quadrature:
         """
         tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
         results = [table[: -len(Doubt._fields)] for table in tables]
-        total = summed(parts, results)
-        if all(table[-2].max() < SOME_DOUBT for table in tables):
-            return total
-        ln_total = total[0].copy()
-        for part, table, result in zip(parts, tables, results, strict=True):
-            doubt = Doubt(*table[-2:])
-            with np.errstate(invalid="ignore"):
-                # A part that adds little may be wrong, as long as a better peak would add little too.
-                relevance = np.exp(np.minimum(part.ln_share + result[0] - ln_total + 0.5 * doubt.misfit, 0))
-                rows = np.flatnonzero(~((score := doubt.score * relevance) <= SOME_DOUBT))
-            if len(rows):
-                robust = lattice_sums(
-                    self._plan, part.integrand, self._place[rows], len(result) - 1, of == "mass"
-                )
-                trust = np.nan_to_num((FULL_DOUBT - score[rows]) / (FULL_DOUBT - SOME_DOUBT)).clip(0, 1)
-                trust *= trust * (3 - 2 * trust)
-                result[:, rows] = robust + trust * np.where(trust > 0, result[:, rows] - robust, 0)
+        with np.errstate(invalid="ignore", over="ignore"):  # the Gauss rules may fail outright
+            for part, table in zip(parts, tables, strict=True):
+                if len(rows := np.flatnonzero(~(table[-2] <= SOME_DOUBT))):
+                    ln_total = summed([each.of(rows) for each in parts], [each[:1, rows] for each in tables])[
+                        0
+                    ]
+                    self._mend(part, table, rows, ln_total, of == "mass")
         return summed(parts, results)
+
+    def _mend(self, part: Part, table: Floats, rows: Integers, ln_total: Floats, of_mass: bool) -> None:
+        """Blend in the lattice's results for these `rows`, the more as their doubt grows."""
+        results, doubt = table[:-2], Doubt(*table[-2:, rows])
+        # A part that adds little may be wrong, as long as one with a better peak would add little too.
+        ln_reach = part.of(rows).ln_share + results[0, rows] - ln_total + 0.5 * doubt.misfit
+        trust = (FULL_DOUBT - doubt.score * np.exp(np.minimum(ln_reach, 0))) / (FULL_DOUBT - SOME_DOUBT)
+        rows, trust = rows[~(trust >= 1)], trust[~(trust >= 1)]
+        if len(rows):
+            robust = lattice_sums(self._plan, part.integrand, self._place[rows], len(results) - 1, of_mass)
+            change = trust * trust * (3 - 2 * trust) * (results[:, rows] - robust)
+            results[:, rows] = robust + np.where(trust > 0, change, 0)
 
     def _by_gauss_rules(self, integrand: Integrand, of: str | None) -> Floats:
         """The same rows for one part, and then those of a `Doubt`."""
         table = np.zeros((1 + 3 * bool(of) + len(Doubt._fields), self._count))
-        arguments = self._plan, integrand, *self._rules, self._max_paths, table, of == "mass"
+        plan = self._plan if integrand.outlying < 0 else self._outliers_plan
+        arguments = plan, integrand, *self._rules, self._max_paths, table, of == "mass"
         over_batches(_integrate, len(self._plan.size), *arguments)
         return table
 
@@ -96,8 +104,8 @@ def _integrate_batch(
     rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
     rule = Rule(sums.coordinates[0, : orders.nodes[0]], sums.paths.ln_weight[: orders.nodes[0]])
     write_detection_rule(rest, measure, samples, room.gauss_work, rule)
-    bend = bend_of(batch, room.points)
-    ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, bend, sums)
+    bend = bend_of(batch, room.sketch, room.points)
+    ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, legendre, bend, sums)
     return ln_integral, doubt_of(batch, room.sketch, guess, bend, ln_integral, room.points)
 
 

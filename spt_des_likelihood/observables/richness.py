@@ -102,7 +102,7 @@ class Richness(Observable):
         precision = 1 / (1 / richness + added_variance / (1 if is_lognormal else richness**2))
         order = np.full(len(rows), 6 if above else 4)
         if not above and is_lognormal:  # it has a long tail to low richness
-            order = np.array([7, 6, 5])[np.digitize(richness, [40, 75])]
+            order = np.array([8, 7, 6, 5])[np.digitize(richness, [17, 40, 75])]
         elif not above:  # and so has a normal error in richness itself
             order[added_variance > richness] = 7
         return Term(

@@ -60,15 +60,15 @@ class Scaling:
     def __init__(
         self, sections: Sequence[Section], choice: Integers | int = 0, *, forms: tuple[RelationForm, ...]
     ) -> None:
-        self.sections, self._choice, self._forms = sections, choice, forms
+        self.sections, self._is_second, self._forms = sections, np.equal(choice, 1), forms
 
     def values(self, parameters: Parameters) -> dict[str, Real]:
         """Each parameter of ours: one number where the sections agree, and else one for each sightline."""
         every: list[dict[str, Real]] = [section.read(parameters) for section in self.sections]
-        first, *others = every
-        for name in self.sections[0].parameters if others else ():
-            if any(other[name] != first[name] for other in others):
-                first[name] = np.array([each[name] for each in every]).take(self._choice)
+        first, last = every[0], every[-1]
+        for name in self.sections[0].parameters if len(every) > 1 else ():
+            if last[name] != first[name]:
+                first[name] = np.where(self._is_second, last[name], first[name])
         return first
 
     def __call__(self, parameters: Parameters, evolution: Floats, offset: Real = 0.0) -> Relation:
@@ -83,9 +83,7 @@ class Scaling:
             relations.append(
                 forms[0].applied(section.name, parameters, values, ours, evolution) if forms else ours
             )
-        return (
-            either(relations[0], relations[1], np.equal(self._choice, 1)) if relations[1:] else relations[0]
-        )
+        return either(relations[0], relations[1], self._is_second) if relations[1:] else relations[0]
 
 
 def _coefficients(values: Mapping[str, Real], evolution: Floats, offset: Real) -> Curved:

@@ -161,7 +161,7 @@ class Sz(Observable):
             relation=lambda at: relation(at.parameters, at.background, at.ln_expansion_rate[rows]),
             data=data,
             guess=Guess(centre, 3.0 if above else np.exp(4 * centre) / xi**2),
-            order=np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [6, 7])],
+            order=np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [5.3, 6])],
             resolution=np.full(len(xi), resolution),
         )
 

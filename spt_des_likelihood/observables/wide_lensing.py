@@ -79,11 +79,11 @@ class LensingMassRelation:
             "scatter": part(ln_variance=at_redshift(with_baryons("scatter", table.ln_variance_error))),
             "scatter_slope": part(variance_slope=with_baryons("scatter_slope", table.variance_slope_error)),
         }
-        self._derivatives = np.array([derivatives[name] for name in self.section.parameters])
+        self._derivatives = np.array([derivatives[name].ravel() for name in self.section.parameters])
 
     def __call__(self, parameters: Parameters) -> PowerLaw:
         values = [parameters[self.section.name][name] for name in self.section.parameters]
-        return named(PowerLaw, self._central + np.einsum("p,prh->rh", values, self._derivatives))
+        return named(PowerLaw, self._central + (values @ self._derivatives).reshape(self._central.shape))
 
 
 def without_mean_bias(table: MassBias) -> MassBias:
