@@ -17,6 +17,15 @@ from spt_des_likelihood.integration.integrand import Integrand
 from spt_des_likelihood.integration.lattice_map import MASS_UNIT, evaluate_points
 from spt_des_likelihood.integration.plan import Plan
 from spt_des_likelihood.integration.points import POINT_FIELDS, Points
+from spt_des_likelihood.integration.sites import (
+    Sites,
+    add_neighbours,
+    add_seeds,
+    empty_sites,
+    highest_around,
+    kept_sites,
+    second_difference,
+)
 from spt_des_likelihood.integration.term import Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
@@ -29,27 +38,10 @@ _FIRST_STEP, _EDGE_STEP = 5.6, 1.4
 _AIM, _RESOLVED = 1.6, 2.3
 _MAX_LEVELS = 24
 #: The numbers of points that there is room for, at each attempt.
-_CAPACITIES = (2**15, 2**18, 2**20, 2**22)
+_CAPACITIES = (2**16, 2**18, 2**20, 2**22)
 #: No seed is further from the origin than this, in the same coordinates.
 _SEED_REACH = 300.0
 _CHUNK = 16 * WIDTH
-#: A point's key is its site times these, modulo 2^64.
-_KEY_FACTORS = np.random.default_rng(0).integers(2**62, size=32) * 2 + 1
-
-
-class _Sites(NamedTuple):
-    """Those of one lattice that have been met."""
-
-    site: Integers  #: (capacity, variables): its coordinates, in steps
-    key: Integers
-    slots: Integers  #: a hash table of the points' numbers, or -1
-    slot: Integers  #: each point's place in it; -1 after the last
-    neighbour: Integers  #: (capacity, 2 variables): the numbers of those below and above on each axis
-    is_queued: Integers
-    queue: Integers  #: those whose neighbours are wanted, in order
-    ln_value: Floats
-    tracked: Floats  #: the variable whose moments are wanted
-    weight: Floats
 
 
 def lattice_sums(plan: Plan, integrand: Integrand, places: Integers, powers: int, of_mass: bool) -> Floats:
@@ -59,72 +51,11 @@ def lattice_sums(plan: Plan, integrand: Integrand, places: Integers, powers: int
     """
     results, left = np.empty((1 + powers, len(places))), np.arange(len(places))
     for capacity in _CAPACITIES:
-        results[:, left] = _integrate(plan, integrand, places[left], capacity, powers, of_mass)
+        points = (kept_sites if capacity == _CAPACITIES[0] else empty_sites)(capacity, plan.term.shape[1])
+        results[:, left] = _integrate(plan, integrand, places[left], points, powers, of_mass)
         if not len(left := left[results[0, left] == np.inf]):
             return results
     raise ImpossiblePoint("the integral of some cluster is too narrow to be resolved")
-
-
-@formula
-def _find_or_add(points: _Sites, count: int, key: int) -> int:
-    """The number of the point with this key. If that is `count` it is new, and needs its site."""
-    mask = len(points.slots) - 1
-    slot = (key >> 36) & mask
-    while points.slots[slot] >= 0:
-        if points.key[points.slots[slot]] == key:
-            return points.slots[slot]
-        slot = (slot + 1) & mask
-    points.slots[slot], points.key[count], points.is_queued[count] = count, key, 0
-    points.slot[count], points.slot[count + 1] = slot, -1
-    return count
-
-
-@formula
-def _add_seeds(points: _Sites, seeds: Floats, step: Floats) -> int:
-    """Begin a lattice with the points nearest to `seeds`, shape (seeds, variables). Returns how many."""
-    count = 0
-    for slot in points.slot:
-        if slot < 0:
-            break
-        points.slots[slot] = -1
-    for seed in range(len(seeds)):
-        key = 0
-        for axis in range(len(step)):
-            points.site[count, axis] = round(seeds[seed, axis] / step[axis])
-            key += points.site[count, axis] * _KEY_FACTORS[axis]
-        if _find_or_add(points, count, key) == count:
-            points.queue[count], points.is_queued[count] = count, 1
-            count += 1
-    return count
-
-
-@formula
-def _add_neighbours(points: _Sites, count: int, point: int, size: int) -> int:
-    for side in range(2 * size):
-        axis, sign = side // 2, 2 * (side % 2) - 1
-        found = _find_or_add(points, count, points.key[point] + sign * _KEY_FACTORS[axis])
-        points.neighbour[point, side] = found
-        if found == count:
-            for other in range(size):
-                points.site[count, other] = points.site[point, other] + sign * (other == axis)
-            count += 1
-    return count
-
-
-@formula
-def _uphill(points: _Sites, point: int, size: int) -> int:
-    """The highest of a point and its neighbours."""
-    highest = point
-    for side in range(2 * size):
-        if points.ln_value[points.neighbour[point, side]] > points.ln_value[highest]:
-            highest = points.neighbour[point, side]
-    return highest
-
-
-@formula
-def _second_difference(points: _Sites, point: int, axis: int) -> float:
-    below, above = points.neighbour[point, 2 * axis], points.neighbour[point, 2 * axis + 1]
-    return 2 * points.ln_value[point] - points.ln_value[below] - points.ln_value[above]
 
 
 class _Sightline(NamedTuple):
@@ -165,7 +96,7 @@ def _write_first_seeds(of: _Sightline, seeds: Floats) -> int:
 
 
 @formula
-def _evaluate(of: _Sightline, points: _Sites, step: Floats, start: int, stop: int) -> float:
+def _evaluate(of: _Sightline, points: Sites, step: Floats, start: int, stop: int) -> float:
     """Fill in the values of these points, and return the highest."""
     highest = -np.inf
     for first in range(start, stop, _CHUNK):
@@ -188,7 +119,7 @@ def _depth(size: int) -> float:
 
 
 @formula
-def _spread(of: _Sightline, points: _Sites, step: Floats, seeds: int) -> tuple[int, int, float]:
+def _spread(of: _Sightline, points: Sites, step: Floats, seeds: int) -> tuple[int, int, float]:
     """Climb from the seeds, and surround each point that matters with its neighbours.
 
     Returns the numbers of points met and of those queued, 0 if there is no room, and the highest value.
@@ -199,10 +130,10 @@ def _spread(of: _Sightline, points: _Sites, step: Floats, seeds: int) -> tuple[i
         for place in range(done, wave):
             if count + 2 * size > len(points.key):
                 return 0, 0, best
-            count = _add_neighbours(points, count, points.queue[place], size)
+            count = add_neighbours(points, count, points.queue[place], size)
         best, evaluated = max(best, _evaluate(of, points, step, evaluated, count)), count
         for place in range(done, wave):
-            uphill = _uphill(points, points.queue[place], size)
+            uphill = highest_around(points, points.queue[place], size)
             for side in range(2 * size):
                 other = points.neighbour[points.queue[place], side]
                 if not points.is_queued[other] and (
@@ -215,15 +146,15 @@ def _spread(of: _Sightline, points: _Sites, step: Floats, seeds: int) -> tuple[i
 
 
 @formula
-def _write_next_seeds(points: _Sites, queued: int, best: float, step: Floats, seeds: Floats) -> int:
+def _write_next_seeds(points: Sites, queued: int, best: float, step: Floats, seeds: Floats) -> int:
     """Those points that matter, each with its `weight`. A peak may be higher between the points."""
     size, count = len(step), 0
     for place in range(queued):
         point = points.queue[place]
         height = points.ln_value[point] - best
-        if _uphill(points, point, size) == point:
+        if highest_around(points, point, size) == point:
             for axis in range(size):
-                height += _second_difference(points, point, axis) / 8
+                height += second_difference(points, point, axis) / 8
         if height > -_depth(size):
             points.queue[count], points.weight[count] = point, math.exp(min(height, 0.0))
             for axis in range(size):
@@ -233,15 +164,14 @@ def _write_next_seeds(points: _Sites, queued: int, best: float, step: Floats, se
 
 
 @formula
-def _shorten(points: _Sites, seeds: int, mass: int, step: Floats) -> bool:
+def _shorten(points: Sites, seeds: int, mass: int, step: Floats) -> bool:
     """Choose the next lattice's steps, and return whether it is needed."""
     is_needed = False
     for axis in range(len(step)):
         squares, total = 1e-9, 1e-9
         for seed in range(seeds):
             squares += (
-                points.weight[seed]
-                * min(abs(_second_difference(points, points.queue[seed], axis)), 30.0) ** 2
+                points.weight[seed] * min(abs(second_difference(points, points.queue[seed], axis)), 30.0) ** 2
             )
             total += points.weight[seed]
         typical = math.sqrt(squares / total)
@@ -280,16 +210,17 @@ def _write_sums(
     integrand: Integrand,
     place: int,
     room: _SightlineRoom,
-    points: _Sites,
-    seeds: Floats,
+    points: Sites,
     step: Floats,
     result: Floats,
 ) -> None:
     """Fill `result` as a column of `lattice_sums`, unless there is no room."""
-    of = _load_sightline(plan, integrand, place, room)
+    of, seeds = _load_sightline(plan, integrand, place, room), points.seeds
+    if 16 << len(step) > len(seeds):
+        return
     seeded = _write_first_seeds(of, seeds)
     for _ in range(_MAX_LEVELS):
-        count, queued, best = _spread(of, points, step, _add_seeds(points, seeds[:seeded], step))
+        count, queued, best = _spread(of, points, step, add_seeds(points, seeds[:seeded], step))
         if not count:
             return
         ln_cell, seeded = 0.0, _write_next_seeds(points, queued, best, step, seeds)
@@ -311,24 +242,17 @@ def _write_sums(
 
 @kernel
 def _integrate(
-    plan: Plan, integrand: Integrand, places: Integers, capacity: int, powers: int, of_mass: bool
+    plan: Plan, integrand: Integrand, places: Integers, points: Sites, powers: int, of_mass: bool
 ) -> Floats:
-    variables = plan.term.shape[1]
-    capacity = max(capacity, 16 << variables)  # the first seeds must fit
-    whole, real = np.empty((3, capacity), np.int64), np.empty((3, capacity))
-    index, neighbour = (
-        np.empty((capacity, variables), np.int64),
-        np.empty((capacity, 2 * variables), np.int64),
-    )
-    slots, slot = np.full(2 * capacity, -1), np.empty(capacity + 1, np.int64)
-    slot[0] = -1
-    points = _Sites(index, whole[0], slots, slot, neighbour, whole[1], whole[2], real[0], real[1], real[2])
-    tables, table = empty_batch_room(integrand, variables), np.zeros((POINT_FIELDS + variables, _CHUNK))
-    seeds, results = np.empty((capacity, variables)), np.full((len(places), 1 + powers), np.inf)
+    variables, results = plan.term.shape[1], np.full((len(places), 1 + powers), np.inf)
     room = _SightlineRoom(
-        tables, np.empty((variables, WIDTH), np.int64), np.empty((2, variables * WIDTH)), table, of_mass
+        empty_batch_room(integrand, variables),
+        np.empty((variables, WIDTH), np.int64),
+        np.empty((2, variables * WIDTH)),
+        np.zeros((POINT_FIELDS + variables, _CHUNK)),
+        of_mass,
     )
     for number, place in enumerate(places):
         step = np.full(plan.size[place // WIDTH], _FIRST_STEP)
-        _write_sums(plan, integrand, place, room, points, seeds, step, results[number])
+        _write_sums(plan, integrand, place, room, points, step, results[number])
     return results.T

@@ -12,7 +12,7 @@ from spt_des_likelihood.integration.batch import Batch, apply_ln_likelihood, app
 from spt_des_likelihood.integration.bends import SPANNING_ORDER, SPANNING_REACH, Bend
 from spt_des_likelihood.integration.mass_limits import cut_at_mass_limits
 from spt_des_likelihood.integration.offsets import Offset, after_residual, expected_residual, unseen_offset
-from spt_des_likelihood.integration.paths import NestedRoom, Paths, branch, conditional_mean
+from spt_des_likelihood.integration.paths import NestedRoom, Paths, branch, conditional_mean, skewed
 from spt_des_likelihood.integration.relation import PowerLaw
 from spt_des_likelihood.integration.sketch import Sketch
 from spt_des_likelihood.numerics.arrays import Integers, LaneArray, Real
@@ -69,7 +69,7 @@ def ln_nested_sum(
     paths, total = sums.paths, Sum(in_every_lane(-1e300), in_every_lane(0.0))
     inner_rule = hermite.of_order(orders.nodes[batch.size - 1])
     for kind in range(3):  # the usual rule in mass, that with one more node, and the spanning one
-        share = bend.spanning if kind == 2 else bend.degree - bend.spanning if kind else 1 - bend.degree
+        share = bend.spanning if kind == 2 else bend.finer if kind else 1 - bend.finer - bend.spanning
         if not np.any(share > 0):
             continue
         rule = (
@@ -83,7 +83,9 @@ def ln_nested_sum(
             if kind == 2:
                 _write_spanning_node(node, ln_weight, width, paths, count)
             else:
-                _write_hermite_node(node, ln_weight, width, paths, count)
+                deviate, stretch = skewed(node, bend.skew)
+                ln_weight += np.log(stretch) + 0.5 * (node * node - deviate * deviate)
+                _write_hermite_node(deviate, ln_weight, width, paths, count)
             total = _add_masses(batch, sketch, inner_rule, parabola, sums, count, total)
     for power in range(len(moments)):
         moments[power] /= total.scaled
@@ -91,7 +93,7 @@ def ln_nested_sum(
 
 
 @formula
-def _write_hermite_node(node: float, ln_weight: Real, width: Real, paths: Paths, count: int) -> None:
+def _write_hermite_node(node: Real, ln_weight: Real, width: Real, paths: Paths, count: int) -> None:
     """Each path's mass, and its weight in `ln_integrand`. `ln_weight` holds the factor `width` already."""
     for path in range(count):
         deviate = paths.mass_shift[path] + paths.mass_stretch[path] * node

@@ -12,7 +12,7 @@ from spt_des_likelihood.numerics.normal import ln_normal_pdf
 from spt_des_likelihood.numerics.polynomials import clip
 from spt_des_likelihood.numerics.simd.jit import formula
 
-_MAX_SKEW = 0.1
+MAX_SKEW = 0.1
 
 
 class Paths(NamedTuple):
@@ -71,7 +71,7 @@ def branch(
     for path in range(count):
         paths.centre[path] = conditional_mean(sketch, variable, coordinates, path)
     for index in range(len(rule.nodes)):
-        deviate = _skewed(rule.nodes[index], skew)[0]
+        deviate = skewed(rule.nodes[index], skew)[0]
         for path in range(count):
             child = index * count + path
             for outer in range(variable):
@@ -84,7 +84,7 @@ def branch(
     apply_ln_likelihood(batch, variable, paths.values[: len(rule.nodes) * count])
     for index in range(len(rule.nodes)):
         node = rule.nodes[index]
-        ln_weight = rule.ln_weights[index] - ln_normal_pdf(node) + np.log(width * _skewed(node, skew)[1])
+        ln_weight = rule.ln_weights[index] - ln_normal_pdf(node) + np.log(width * skewed(node, skew)[1])
         for child in range(index * count, (index + 1) * count):
             paths.ln_weight[child] += ln_weight + paths.values[child]
 
@@ -92,11 +92,11 @@ def branch(
 @formula
 def _width_and_skew(sketch: Sketch, variable: int) -> tuple[Real, Real]:
     width = np.sqrt(sketch.gain[variable, variable])
-    return width, clip(sketch.parabolas.cubic[variable] * width * width * width, -_MAX_SKEW, _MAX_SKEW)
+    return width, clip(sketch.parabolas.cubic[variable] * width * width * width, -MAX_SKEW, MAX_SKEW)
 
 
 @formula
-def _skewed(node: float, skew: Real) -> tuple[Real, Real]:
+def skewed(node: float, skew: Real) -> tuple[Real, Real]:
     """A change of variable, node + skew (node^2 - 1) near the centre, and its slope.
 
     It absorbs the likelihood's cubic term. It is a hyperbola, so that it never folds back.
@@ -121,7 +121,7 @@ def _weigh_from_samples(
         peak[path] = -np.inf
     for index in range(samples):
         node = fine.nodes[index]
-        deviate, stretch = _skewed(node, skew)
+        deviate, stretch = skewed(node, skew)
         ln_weight = fine.ln_weights[index] + 0.5 * (node * node - deviate * deviate) + np.log(stretch)
         for path in range(count):
             x = values[index * count + path] = paths.centre[path] + width * deviate
@@ -140,7 +140,7 @@ def _weigh_from_samples(
             share = _lagrange(rule.nodes, index, fine.nodes[sample])
             for path in range(count):
                 paths.weight[path] += share * values[sample * count + path]
-        ln_density = ln_normal_pdf(_skewed(rule.nodes[index], skew)[0])
+        ln_density = ln_normal_pdf(skewed(rule.nodes[index], skew)[0])
         for path in range(count):
             child = index * count + path
             ln_sketched = _ln_parabola(sketch, variable, sums.coordinates[variable, child]) - ln_density

@@ -23,10 +23,10 @@ from spt_des_likelihood.numerics.simd.jit import allocating, formula
 from spt_des_likelihood.numerics.simd.lanes import empty_lanes
 from spt_des_likelihood.numerics.simd.records import named, scratch
 
-_PROBES = 4
-_PROBE_NODES = hermite_e.hermegauss(_PROBES)[0]
+PROBES = 4
+PROBE_NODES = hermite_e.hermegauss(PROBES)[0]
 #: From values at the probes to the coefficients of Hermite polynomials.
-_PROJECTION = np.linalg.inv(hermite_e.hermevander(_PROBE_NODES, _PROBES - 1))
+PROJECTION = np.linalg.inv(hermite_e.hermevander(PROBE_NODES, PROBES - 1))
 
 _MAX_ROUNDS = 20
 #: In one round a probe moves this far at most, in units of its variable, a logarithm.
@@ -90,7 +90,7 @@ def empty_sketch(variables: int) -> Sketch:
         empty_lanes(1, 1)[0],
         scratch(Parabolas, variables),
         scratch(_Work, variables),
-        scratch(_Probes, _PROBES),
+        scratch(_Probes, PROBES),
     )
 
 
@@ -174,14 +174,14 @@ def _move_probes(batch: Batch, sketch: Sketch) -> Real:
 def _fit_parabola(batch: Batch, sketch: Sketch, variable: int) -> None:
     parabolas, probes = sketch.parabolas, sketch.probes.values
     centre, width = parabolas.probe[variable], parabolas.probe_width[variable]
-    for index in range(_PROBES):
-        probes[index] = centre + width * _PROBE_NODES[index]
+    for index in range(PROBES):
+        probes[index] = centre + width * PROBE_NODES[index]
     apply_ln_likelihood(batch, variable, probes)
     slope, curvature, cubic = 0.0, 0.0, 0.0
-    for index in range(_PROBES):
-        slope += _PROJECTION[1, index] * probes[index]
-        curvature += _PROJECTION[2, index] * probes[index]
-        cubic += _PROJECTION[3, index] * probes[index]
+    for index in range(PROBES):
+        slope += PROJECTION[1, index] * probes[index]
+        curvature += PROJECTION[2, index] * probes[index]
+        cubic += PROJECTION[3, index] * probes[index]
     per_width = 1 / width
     least = _MIN_MASS_PRECISION if variable == batch.mass else 0.0
     precision = np.maximum(-2 * curvature * per_width * per_width, least)

@@ -49,5 +49,9 @@ def _least_eigenvalue(given: tuple[tuple[str, float], ...]) -> float:
 
 
 def _matrix(given: Mapping[str, float], latents: Sequence[str]) -> Floats:
-    rows = [[given.get(f"{a}_{b}", given.get(f"{b}_{a}", float(a == b))) for b in latents] for a in latents]
-    return np.array(rows, dtype=float).reshape(len(latents), len(latents))
+    matrix, place = np.identity(len(latents)), {latent: row for row, latent in enumerate(latents)}
+    for name, value in given.items():
+        first, second = name.split("_")
+        if first in place and second in place:
+            matrix[place[first], place[second]] = matrix[place[second], place[first]] = value
+    return matrix

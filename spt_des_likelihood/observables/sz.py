@@ -149,7 +149,7 @@ class Sz(Observable):
     def detected(
         self, rows: Integers, where: Sightlines, xi: Floats, *, above: bool = False
     ) -> DetectionTerm:
-        """The term of a measured `xi` on each of these `rows` of `where`; with `above`, of any kept above it."""
+        """The term of `xi` on each of these `rows` of `where`; with `above`, of any up to xi_max."""
         relation, centre = self.relation(select_rows(where, rows)), ln_zeta_for(xi, self.floor)
         data: DetectionNoise = (_XiAbove if above else _MeasuredXi)(xi, self.floor)
         resolution = 28 if above else 18
