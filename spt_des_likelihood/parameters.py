@@ -24,6 +24,8 @@ class Parameter(NamedTuple):
     blinding: float = 0.0
     #: Whether the likelihood is zero unless it is positive.
     positive: bool = False
+    #: The least and the most that it can be. A value or a prior beyond them is refused.
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

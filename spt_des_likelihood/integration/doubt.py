@@ -22,7 +22,7 @@ from spt_des_likelihood.numerics.simd.lanes import in_every_lane
 #: Up to the first of these doubts the Gauss rules stand alone, and from the second the lattice does.
 SOME_DOUBT, FULL_DOUBT = 0.6, 1.0
 #: With straight relations, a second peak needs the first to fall short of the ideal by about this, in ln.
-_ROOM_FOR_ANOTHER = 3.0
+_ROOM_FOR_ANOTHER = 3.3
 #: Each of these is a full doubt by itself: a misfit, and the width in ln M of a peak among bent relations.
 _GROSS_MISFIT, _BROAD = 24.0, 0.5
 
@@ -42,19 +42,17 @@ def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral
         + bend.degree * (1 - 0.95 * bend.spanning) * _fourth_power(breadth)
         + sketch.unsettled[0]
     )
-    is_open = np.maximum(
-        clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0), bend.degree
-    )
-    if np.any(is_open > 0):
+    is_open = clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0)
+    outside = in_every_lane(0.0)
+    if np.any(is_open + bend.degree > 0):
         # The rules follow a smooth tail well enough, and bent relations have one.
         tails = scan_masses(batch, sketch, guess, ln_integral, at)
-        outside = (1 - 0.97 * bend.spanning) * (
-            (200 - 180 * bend.degree) * tails.far + 3 * tails.near
-        ) + 40 * tails.above
-        for variable in range(1, batch.size):
-            if variable != batch.mass:
-                outside += 6 * scan_latent(batch, sketch, guess, variable, at)
-        score += is_open * (1 + misfit * (1 / 8)) * np.minimum(outside, 1e100)
+        below = (1 - 0.98 * bend.spanning) * ((200 - 180 * bend.degree) * tails.far + 3 * tails.near)
+        outside += np.maximum(is_open, bend.degree) * (below + 40 * tails.above)
+    for variable in range(1, batch.size if np.any(is_open > 0) else 0):
+        if variable != batch.mass:
+            outside += 6 * is_open * np.minimum(scan_latent(batch, sketch, guess, variable, at), 1e100)
+    score += (1 + misfit * (1 / 8)) * outside
     return Doubt(score, misfit)
 
 

@@ -38,15 +38,13 @@ def plan_batches(layout: Layout, accuracy: float | Floats) -> Plan:
 
 
 def thinned(plan: Plan) -> Plan:
-    """With half the nodes in the outer latents after the detection's, though as many samples.
+    """With fewer nodes in the outer latents, down to 3, though as many samples.
 
-    That suits outliers, whose offset loosens the tie between their latent and the integrals inside it.
+    That suits outliers: they are few, and their offset loosens the ties between the nested integrals.
     """
-    variable = np.arange(plan.nodes.shape[1])
-    is_outer = (variable > 0) & (variable < plan.mass[:, None])
-    return plan._replace(
-        nodes=np.where(is_outer, plan.nodes.clip(max=np.maximum(plan.samples // 2, 3)), plan.nodes)
-    )
+    is_outer = np.arange(plan.nodes.shape[1]) < plan.mass[:, None]
+    fewer = plan.nodes.clip(max=np.maximum((plan.samples + 1) // 2, 3))
+    return plan._replace(nodes=np.where(is_outer, fewer, plan.nodes))
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: Floats) -> Plan:

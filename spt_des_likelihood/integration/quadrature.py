@@ -50,9 +50,10 @@ class Quadrature:
         """
         tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
         results = [table[: -len(Doubt._fields)] for table in tables]
-        with np.errstate(invalid="ignore", over="ignore"):  # the Gauss rules may fail outright
-            for part, table in zip(parts, tables, strict=True):
-                if len(rows := np.flatnonzero(~(table[-2] <= SOME_DOUBT))):
+        for part, table in zip(parts, tables, strict=True):
+            if not table[-2].max() <= SOME_DOUBT:
+                rows = np.flatnonzero(~(table[-2] <= SOME_DOUBT))
+                with np.errstate(invalid="ignore", over="ignore"):  # the Gauss rules may fail outright
                     ln_total = summed([each.of(rows) for each in parts], [each[:1, rows] for each in tables])[
                         0
                     ]

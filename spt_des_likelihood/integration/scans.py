@@ -22,7 +22,7 @@ _SCAN = np.array([-1, -7 / 9, -5 / 9, -3 / 9, -1 / 9, 1 / 6, 2 / 3])
 _SCAN_WEIGHTS = np.array([1 / 9, 2 / 9, 2 / 9, 2 / 9, 2 / 9, 1 / 3, 2 / 3])
 _SCAN_SIZE = len(_SCAN)
 #: At each mass, a datum pulls on its latent with each of these shares of its precision,
-_PULLS = (0.0, 0.06, 0.25, 1.0)
+_PULLS = (0.0, 0.13, 1.0)
 #: which counts as at least this, as for a cut.
 _LEAST_PRECISION = 8.0
 #: The number of `Points` that the scans need.

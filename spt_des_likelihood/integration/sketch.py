@@ -32,7 +32,7 @@ _MAX_ROUNDS = 20
 #: In one round a probe moves this far at most, in units of its variable, a logarithm.
 _MAX_STEP = 1.0
 #: A lane is settled when no probe is further than this from its mean, in standard deviations.
-_SETTLED = 0.75
+_SETTLED = 1.0
 _MIN_MASS_PRECISION = 0.02
 _MAX_LIMIT_PRECISION = 1e4
 #: In ln M: about the width of a cluster's posterior.
@@ -105,13 +105,17 @@ def fit_sketch(
         parabolas.shift[variable] = guess.precision[variable] * guess.centre[variable]
         parabolas.probe[variable] = 0.0
         parabolas.limit_precision[variable] = parabolas.limit_shift[variable] = 0.0
-    centre, precision = _eliminate(batch, sketch, False)
-    variance = 1 / (precision + parabolas.precision[0])
-    mean = (precision * centre + parabolas.shift[0]) * variance
-    _propagate(batch, sketch, mean, variance)
-    for variable in range(batch.size):
-        parabolas.probe[variable] = sketch.mean[variable]
-        parabolas.probe_width[variable] = _probe_width(sketch, variable)
+    for is_first in (True, False):
+        centre, precision = _eliminate(batch, sketch, False)
+        variance = 1 / (precision + parabolas.precision[0])
+        mean = (precision * centre + parabolas.shift[0]) * variance
+        _propagate(batch, sketch, mean, variance)
+        for variable in range(batch.size):
+            parabolas.probe[variable] = sketch.mean[variable]
+            parabolas.probe_width[variable] = _probe_width(sketch, variable)
+        if is_first:  # the guess at the mass function is the poorest
+            parabolas.probe[batch.mass] = clip(sketch.mean[batch.mass], LN_MASS_MIN + 1, LN_MASS_MAX - 1)
+            _fit_parabola(batch, sketch, batch.mass)
 
     rest, measure = Rest(centre, precision, mean, mean), Measure(mean, mean, mean)
     for _ in range(_MAX_ROUNDS):

@@ -58,6 +58,16 @@ def check_values(parameters: Parameters) -> None:
     check_assumptions(parameters[COSMOLOGY])
 
 
+def check_limits(point: Parameters, known: Mapping[str, Section]) -> None:
+    """Refuse a value that its parameter cannot have."""
+    for section, values in point.items():
+        for name, value in values.items():
+            if (limits := known[section].parameters[name].limits) and not limits[0] <= value <= limits[1]:
+                raise InputError(
+                    f"[{section}] {name} reaches {value:g}; keep it from {limits[0]:g} to {limits[1]:g}"
+                )
+
+
 def check_forms(point: Parameters, known: Mapping[str, Section]) -> None:
     """Refuse values that do not suit the plugins' forms that they call for."""
     for section in known.values():
@@ -85,5 +95,6 @@ def checked(values: Parameters, known: Mapping[str, Section], needed: Iterable[S
     check_names(parameters, known)
     check_values(parameters)
     check_complete(parameters, needed)
+    check_limits(parameters, known)
     check_forms(parameters, known)
     return parameters

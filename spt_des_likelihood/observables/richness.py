@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from spt_des_likelihood.dataset.catalogue import Clusters, Dataset
-from spt_des_likelihood.errors import ImpossiblePoint
 from spt_des_likelihood.integration.relation import Outliers, Relation, scattered
 from spt_des_likelihood.integration.term import Guess, Term
 from spt_des_likelihood.numerics.arrays import Floats
@@ -17,18 +16,21 @@ from spt_des_likelihood.parameters import Parameter, Parameters, Section
 
 
 def _section(name: str, symbol: str, *, blinding: float) -> Section:
-    def of_outliers(letter: str, meaning: str) -> Parameter:
-        return Parameter(rf"{letter}^\mathrm{{out}}_{symbol}", meaning, default=0.0)
+    def of_outliers(letter: str, meaning: str, low: float, high: float) -> Parameter:
+        return Parameter(rf"{letter}^\mathrm{{out}}_{symbol}", meaning, default=0.0, limits=(low, high))
 
     parameters = scaling_parameters(symbol, "ln richness", "ln[(1 + z) / 1.6]", blinding=blinding) | {
-        "outlier_fraction": of_outliers("f", "The share of halos whose ln richness has a further offset"),
-        "outlier_shift": of_outliers(r"\mu", "The mean of that offset"),
-        "outlier_scatter": of_outliers(r"\sigma", "Its standard deviation"),
+        "outlier_fraction": of_outliers(
+            "f", "The share of halos whose ln richness has a further offset", 0, 1
+        ),
+        "outlier_shift": of_outliers(r"\mu", "The mean of that offset", -5, 5),
+        "outlier_scatter": of_outliers(r"\sigma", "Its standard deviation", 0, 5),
     }
     return Section(name, parameters)
 
 
 RICHNESS_RELATION = _section("richness_relation", r"\lambda", blinding=0.25)
+_OUTLIER_NAMES = tuple(f"outlier_{name}" for name in Outliers._fields)
 #: From the dataset's `wise_redshift` up.
 WISE_RELATION = _section("wise_richness_relation", r"\mathrm{WISE}", blinding=0.5)
 
@@ -52,11 +54,8 @@ class RichnessRelation:
         """None if no halo is one."""
         if not any(parameters[section.name].get("outlier_fraction") for section in self.sections):
             return None
-        values = self._scaling.values(parameters)
-        outliers = Outliers(values["outlier_fraction"], values["outlier_shift"], values["outlier_scatter"])
-        if np.min([np.min(outliers.fraction), 1 - np.max(outliers.fraction), np.min(outliers.scatter)]) < 0:
-            raise ImpossiblePoint("outlier_fraction is outside 0 to 1, or outlier_scatter is negative")
-        return outliers
+        values = self._scaling.values(parameters, _OUTLIER_NAMES)
+        return Outliers(*(values[name] for name in _OUTLIER_NAMES))
 
     def draw(
         self, parameters: Parameters, ln_mass: Floats, deviate: Floats, generator: np.random.Generator

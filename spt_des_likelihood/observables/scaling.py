@@ -1,6 +1,6 @@
 """The scaling relation of the SZ signal or of richness: a power law that may bend, with running scatter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,9 @@ def scaling_parameters(symbol: str, latent: str, variable: str, *, blinding: flo
         "scatter_mass_slope": optional("F", "The slope of ln(scatter) in m"),
         "scatter_redshift_slope": optional("G", "The slope of ln(scatter) in x"),
     }
+
+
+_NAMES = tuple(scaling_parameters("", "", "", blinding=0))
 
 
 @record
@@ -60,22 +63,23 @@ class Scaling:
     def __init__(
         self, sections: Sequence[Section], choice: Integers | int = 0, *, forms: tuple[RelationForm, ...]
     ) -> None:
-        self.sections, self._is_second, self._forms = sections, np.equal(choice, 1), forms
+        self.sections, self._choice, self._forms = sections, choice, forms
 
-    def values(self, parameters: Parameters) -> dict[str, Real]:
-        """Each parameter of ours: one number where the sections agree, and else one for each sightline."""
-        every: list[dict[str, Real]] = [section.read(parameters) for section in self.sections]
-        first, last = every[0], every[-1]
-        for name in self.sections[0].parameters if len(every) > 1 else ():
-            if last[name] != first[name]:
-                first[name] = np.where(self._is_second, last[name], first[name])
-        return first
+    def values(self, parameters: Parameters, names: Iterable[str]) -> dict[str, Real]:
+        """Each is one number where the sections agree, and else one for each sightline."""
+        first = self.sections[0].read(parameters)
+        if len(self.sections) == 1:
+            return first
+        second = self.sections[1].read(parameters)
+        differing = [name for name in names if first[name] != second[name]]
+        table = np.array([(first[name], second[name]) for name in differing]).reshape(-1, 2)
+        return first | dict(zip(differing, table.take(self._choice, axis=1), strict=True))
 
     def __call__(self, parameters: Parameters, evolution: Floats, offset: Real = 0.0) -> Relation:
         """`evolution` is x on each sightline, and `offset` is added to the mean."""
         used = [forms_in(parameters[section.name], self._forms) for section in self.sections]
         if not any(used):
-            ours = _coefficients(self.values(parameters), evolution, offset)
+            ours = _coefficients(self.values(parameters, _NAMES), evolution, offset)
             return PowerLaw(*ours[:-1]) if _is_zero(ours.curvature) else ours
         relations: list[Relation] = []
         for section, forms in zip(self.sections, used, strict=True):
@@ -83,7 +87,9 @@ class Scaling:
             relations.append(
                 forms[0].applied(section.name, parameters, values, ours, evolution) if forms else ours
             )
-        return either(relations[0], relations[1], self._is_second) if relations[1:] else relations[0]
+        return (
+            either(relations[0], relations[1], np.equal(self._choice, 1)) if relations[1:] else relations[0]
+        )
 
 
 def _coefficients(values: Mapping[str, Real], evolution: Floats, offset: Real) -> Curved:

@@ -53,7 +53,9 @@ class SzRelation:
         """`ln_expansion_rate` is ln E(z) for each sightline."""
         depths = self._depths.read(parameters)
         evolution = ln_expansion_rate - _AT_PIVOT_REDSHIFT @ background.ln_expansion_rate
-        ln_depth = np.log([depths[name] for name in self._surveys])[self._survey] + self._ln_gamma
+        ln_depth = (
+            np.array([math.log(depths[name]) for name in self._surveys]).take(self._survey) + self._ln_gamma
+        )
         return self._scaling(parameters, evolution, ln_depth + self._slope_offset * evolution)
 
 

@@ -31,6 +31,7 @@ class AbundanceStage(Stage):
         block.put_double(ABUNDANCE, "expected_count", result.expected_count)
         block.put_double_array_1d(ABUNDANCE, "field_counts", result.field_counts)
         block.put_double_array_1d(ABUNDANCE, "ln_rates", result.ln_rates)
+        self.hand_on(ln_rates=result.ln_rates)
         if self._grids:
             block.put_double_array_1d(GRIDS, "z", self._grids.redshift)
             for field, grid in enumerate(self._grids(state)):

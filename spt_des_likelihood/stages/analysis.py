@@ -19,6 +19,7 @@ from spt_des_likelihood.likelihood.density import State
 from spt_des_likelihood.likelihood.parameter_checks import (
     check_complete,
     check_forms,
+    check_limits,
     check_names,
     check_possible,
     check_values,
@@ -134,13 +135,13 @@ class Analysis:
         optional = [name for name in defaulted if name not in self.given]
 
         def read(block: Any) -> Parameters:
-            values = {
-                section: {
+            known = {} if self.handed is None else self.handed.setdefault("sections", {})
+            for section in given.keys() - known.keys():
+                known[section] = {
                     name: float(block[section, name]) if whole else block.get_double(section, name)
-                    for name, whole in names
+                    for name, whole in given[section]
                 }
-                for section, names in given.items()
-            }
+            values = {section: known[section] for section in given}
             for section, name in optional:
                 if block.has_value(section, name):
                     values.setdefault(section, {})[name] = float(block[section, name])
@@ -180,6 +181,8 @@ class Analysis:
             if "cosmology" in self.stages or not self.shared:  # else another module may spell it as it likes
                 check_values(lowest)
                 check_values(highest)
+            check_limits(lowest, self._known)
+            check_limits(highest, self._known)
             are_fixed = all(each.is_fixed() for each in self._given.get(CORRELATION, {}).values())
             check_possible(highest, self._known, with_correlations=are_fixed)
             with self.plugins.running():

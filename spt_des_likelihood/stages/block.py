@@ -13,6 +13,7 @@ from spt_des_likelihood.cosmology.power.variance import MassVariance
 from spt_des_likelihood.cosmology.smoothness import LN_SIGMA_TOLERANCE, check_smooth
 from spt_des_likelihood.cosmology.solver import Solution
 from spt_des_likelihood.errors import InputError
+from spt_des_likelihood.numerics.arrays import Floats
 
 DISTANCES = "cluster_distances"
 VARIANCE = "mass_variance"
@@ -96,3 +97,7 @@ def read_universe(block: Any) -> Universe:
     for table in universe.tables():
         check_smooth(table, f"{MASS_FUNCTION}/ln_dndlnm")
     return universe
+
+
+def read_ln_rates(block: Any) -> Floats:
+    return block.get_double_array_1d(ABUNDANCE, "ln_rates")

@@ -45,6 +45,16 @@ def _frame_of(is_sought: Callable[[Any], bool]) -> dict[str, Any]:
     return frame.f_locals if frame else {}
 
 
+def _as_c_array(values: Any, kind: type) -> tuple[Any, Any, int]:
+    """What a block does to each array that it is given. Its own way takes a twentieth of a whole call."""
+    array: Any = np.array(values, dtype=kind)
+    (size,) = array.shape
+    return array, (_c_type(kind) * size).from_buffer(array), size
+
+
+_c_type = functools.cache(np.ctypeslib.as_ctypes_type)
+
+
 def _calling(kind: type) -> Any:
     """The nearest object of that class whose method led here, if any."""
 
@@ -122,6 +132,7 @@ class GuardedPipeline(Guard, LikelihoodPipeline):
         if check_ranges and self.is_out_of_range(p):
             return None
         block = DataBlock()
+        block.python_to_1d_c_array = _as_c_array
         for name, value in self.true_values(p, all_params).items():
             (block.put_double if isinstance(value, float) else block.put)(*name, value)
         return block

@@ -24,6 +24,7 @@ from spt_des_likelihood.stages.block import (
     LIKELIHOODS,
     MASS_CALIBRATION,
     REJECTION,
+    read_ln_rates,
     read_universe,
 )
 from spt_des_likelihood.stages.ini_checks import check_placement, check_priors_are_used, given_options
@@ -95,7 +96,7 @@ class Stage(ABC):
         """The abundance stage's, unless another module has run since, and may have changed the model."""
         earlier, are_own = self._earlier, self.analysis.are_own
         is_current = ABUNDANCE in earlier and all(are_own[earlier.index(ABUNDANCE) : len(earlier) + 1])
-        return block.get_double_array_1d(ABUNDANCE, "ln_rates") if is_current else None
+        return self.take(block, "ln_rates", read_ln_rates) if is_current else None
 
     def report_likelihood(self, block: Any, value: float, cluster_terms: Floats | None = None) -> None:
         if not value < math.inf:
