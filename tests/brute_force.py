@@ -4,6 +4,7 @@ Distances come from astropy, the NFW profile from colossus, and every integral i
 Only the table of the mass function is the package's; test_cosmology.py checks that.
 """
 
+from collections import defaultdict
 from functools import cache
 from itertools import pairwise
 
@@ -66,6 +67,16 @@ def _unit_nfw():
     return [CubicSpline(np.log(x), np.log(shape(x))) for shape in (unit.surfaceDensity, unit.deltaSigma)]
 
 
+def scaling(values, ln_mass, x):
+    """The mean and the width of a latent."""
+    given, m = defaultdict(float, values), ln_mass - np.log(3e14)
+    mean = given["ln_amplitude"] + given["redshift_slope"] * x + given["mass_slope"] * m
+    mean = mean + given["mass_redshift_slope"] * x * m + given["mass_curvature"] * m**2
+    return mean, given["scatter"] * np.exp(
+        given["scatter_mass_slope"] * m + given["scatter_redshift_slope"] * x
+    )
+
+
 class BruteForce:
     mass_nodes, second_nodes = 220, 141
 
@@ -77,6 +88,7 @@ class BruteForce:
         solution = CosmologySolver(power)(values["cosmological_parameters"])
         table = self.manifest.halos.universe(values, solution.theory).ln_mass_function
         self.ln_mass, self.mass_weight = gauss(np.log(1e13), np.log(1e16), self.mass_nodes)
+        self.table = table
         in_mass = BarycentricInterpolator(np.log(MASSES), table)(self.ln_mass)
         self.ln_mass_function = BarycentricInterpolator(np.log1p(REDSHIFTS), in_mass, axis=1)
         self.rho = {"sz_richness": 0, "sz_lensing": 0, "lensing_richness": 0} | values.get(
@@ -139,7 +151,7 @@ class BruteForce:
         root = np.sqrt(complex(self.cosmology.Ok0)) + 1e-12
         return (np.sinh(root * (comoving(sources) - comoving(lens))) / np.sinh(root * comoving(sources))).real
 
-    def _lensing_relation(self, cluster):
+    def lensing_relation(self, cluster, ln_mass):
         z = self.dataset.clusters.redshift[cluster]
         table, given = self.survey.des_lensing.calibration.mass_bias, self.values["des_lensing"]
         first = np.sign(table.bias_error_1) * np.hypot(table.bias_error_1, 0.02)
@@ -149,20 +161,27 @@ class BruteForce:
         variance_slope = table.variance_slope + given["scatter_slope"] * np.hypot(
             table.variance_slope_error, 0.59
         )
-        offset = self.ln_mass - np.log(2e14)
+        offset = ln_mass - np.log(2e14)
         mean = np.log(2e14) + np.interp(z, table.redshifts, bias) + slope * offset
         return mean, np.exp((np.interp(z, table.redshifts, variance) + variance_slope * offset) / 2)
 
-    def _richness_factor(self, z, first, second, observed, *, above):
+    def sz_relation(self, field, z, ln_mass):
+        fields, x = self.survey.fields, np.log(self.cosmology.efunc(z) / self.cosmology.efunc(0.6))
+        depth = fields.gamma[field] * self.values.get("survey_depth", {}).get(fields.survey[field], 1)
+        mean, scatter = scaling(self.values["sz_relation"], ln_mass, x)
+        return mean + np.log(depth) + fields.redshift_slope_offset[field] * x, scatter
+
+    def richness_values(self, z):
         wise = z >= (self.manifest.wise_redshift or np.inf)
-        relation = self.values["wise_richness_relation" if wise else "richness_relation"]
-        mean = relation["ln_amplitude"] + relation["mass_slope"] * (self.ln_mass - np.log(3e14))
-        mean = mean + relation["redshift_slope"] * np.log((1 + z) / 1.6)
+        return self.values["wise_richness_relation" if wise else "richness_relation"]
+
+    def _richness_factor(self, z, first, second, observed, *, above):
+        mean, scatter = scaling(self.richness_values(z), self.ln_mass, np.log((1 + z) / 1.6))
         rho = self.rho["sz_richness"]
 
         def factor(row):
             intrinsic = np.exp(
-                mean[row] + relation["scatter"] * (rho * first[row][:, None] + np.sqrt(1 - rho**2) * second)
+                mean[row] + scatter[row] * (rho * first[row][:, None] + np.sqrt(1 - rho**2) * second)
             )
             if self.manifest.richness_noise == "gaussian":
                 arguments = observed, intrinsic, intrinsic**0.5
@@ -181,7 +200,7 @@ class BruteForce:
 
     def _lensing_factor(self, cluster, first, second):
         curve = self._shear_curve(cluster)
-        mean, scatter = self._lensing_relation(cluster)
+        mean, scatter = self.lensing_relation(cluster, self.ln_mass)
         rho = self.rho
         matrix = [
             [1, rho["sz_richness"], rho["sz_lensing"]],
@@ -203,17 +222,12 @@ class BruteForce:
 
     def density(self, field, z, xi, *, above_xi=False, richness=None, lens=None):
         """d2N / (dxi dz) above the richness cut or, given a `richness`, the density in that too."""
-        fields, sz = self.survey.fields, self.values["sz_relation"]
-        depth = fields.gamma[field] * self.values.get("survey_depth", {}).get(fields.survey[field], 1)
-        mean = sz["ln_amplitude"] + np.log(depth) + sz["mass_slope"] * (self.ln_mass - np.log(3e14))
-        mean += (sz["redshift_slope"] + fields.redshift_slope_offset[field]) * np.log(
-            self.cosmology.efunc(z) / self.cosmology.efunc(0.6)
-        )
+        fields, (mean, scatter) = self.survey.fields, self.sz_relation(field, z, self.ln_mass)
         lowest = np.log(max(self.manifest.zeta_min, xi - 9))
         ln_zeta, zeta_weight = gauss(lowest, np.log(500 if above_xi else xi + 8), 200 if above_xi else 90)
         mean_xi = np.sqrt(np.exp(2 * ln_zeta) + 3)
         detection = zeta_weight * (norm.sf(xi, mean_xi) if above_xi else norm.pdf(xi, mean_xi))
-        first = (ln_zeta - mean[:, None]) / sz["scatter"]
+        first = (ln_zeta - mean[:, None]) / scatter[:, None]
         second, step = np.linspace(-7, 7, 71 if above_xi else self.second_nodes, retstep=True)
 
         factors = []
@@ -233,7 +247,7 @@ class BruteForce:
             (self.mass_weight * np.exp(self.ln_mass_function(np.log1p(z))))[:, None]
             * detection
             * norm.pdf(first)
-            / sz["scatter"]
+            / scatter[:, None]
         )
         total, second_weight = 0.0, np.ones((len(ln_zeta), 1)) * norm.pdf(second) * step
         for row in np.flatnonzero(outer.sum(axis=1) > 1e-13 * outer.sum()):

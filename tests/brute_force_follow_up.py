@@ -22,7 +22,7 @@ class PointedTwin(BruteForce):
         row = lenses.cluster.tolist().index(cluster)
         return getattr(lenses, name)[row] + self.shifts.get(name, 0) * getattr(lenses, f"{name}_error")[row]
 
-    def _lensing_relation(self, cluster):
+    def lensing_relation(self, cluster, ln_mass):
         mean = self.ln_mass + np.log(self._calibration(cluster, "bias"))
         return mean, np.full(len(mean), self._calibration(cluster, "scatter"))
 

@@ -17,6 +17,7 @@ CASES = [
     "narrow_scatter",
     "far_from_data",
     "richness_outliers",
+    "curved",
 ]
 
 

@@ -24,6 +24,7 @@ from spt_des_likelihood.likelihood.parameter_checks import (
     check_possible,
     check_values,
 )
+from spt_des_likelihood.likelihood.plausibility import check_plausible
 from spt_des_likelihood.likelihood.settings import Settings, salt_for
 from spt_des_likelihood.observables.correlation import CORRELATION
 from spt_des_likelihood.parameters import Parameters, Section
@@ -120,6 +121,11 @@ class Analysis:
     def require(self, sections: Iterable[Section]) -> None:
         with blaming(self.values_file):
             check_complete(self._given, sections)
+
+    def check_data(self) -> None:
+        """Refuse a datum that the prior cannot explain, unless a finished chain has had it."""
+        if not self.is_replay:
+            check_plausible(self.likelihood, self.start, self.limits[1])
 
     def wants(self, section: str, name: str) -> bool:
         """Whether to write this derived parameter. Under blinding, only an extra output can be concealed."""

@@ -26,6 +26,7 @@ class AverageProfilesStage(Stage):
         self._stacked = stacked
         print(f"Average profiles: {stacked}")
         self.will_read(self.likelihood.sections)
+        analysis.check_data()
 
     def run(self, block: Any) -> None:
         parameters = self.parameters(block)

@@ -19,6 +19,7 @@ class MassCalibrationStage(Stage):
         if self.likelihood.shear:
             self.needs_stage("lensing")
         self.will_read(self.likelihood.sections)
+        analysis.check_data()
 
     def _read_curves(self, block: Any) -> dict[str, Floats]:
         return {term.name: block.get_double_array_nd(LENSING, term.name) for term in self.likelihood.shear}
