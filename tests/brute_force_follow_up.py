@@ -23,7 +23,7 @@ class PointedTwin(BruteForce):
         return getattr(lenses, name)[row] + self.shifts.get(name, 0) * getattr(lenses, f"{name}_error")[row]
 
     def lensing_relation(self, cluster, ln_mass):
-        mean = self.ln_mass + np.log(self._calibration(cluster, "bias"))
+        mean = ln_mass + np.log(self._calibration(cluster, "bias"))
         return mean, np.full(len(mean), self._calibration(cluster, "scatter"))
 
     def _shear_curve(self, cluster):

@@ -117,7 +117,7 @@ class FarReaching(BruteForce):
             terms = outer + norm.logpdf(second) - np.log(width * factor[1, 1])
             terms += second_weight + self._ln_noise(cluster, richness, is_cut, latent)
             if shear:
-                near = terms > terms.max() - 250
+                near = terms >= terms.max() - 250
                 pull = (factor[2, 0] * first + factor[2, 1] * second)[near]
                 terms = terms[near] + shear(*self.lensing_relation(cluster, ln_mass), pull, factor[2, 2])
             return halos(ln_mass) + terms.max() + np.log(np.exp(terms - terms.max()).sum())

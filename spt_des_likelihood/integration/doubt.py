@@ -25,6 +25,8 @@ SOME_DOUBT, FULL_DOUBT = 0.6, 1.0
 _ROOM_FOR_ANOTHER = 3.3
 #: Each of these is a full doubt by itself: a misfit, and the width in ln M of a peak among bent relations.
 _GROSS_MISFIT, _BROAD = 24.0, 0.5
+#: An outlier's latent is loosely tied, and so has a second peak sooner.
+_GROSS_FOR_OUTLIERS = 13.0
 
 
 class Doubt(NamedTuple):
@@ -36,9 +38,10 @@ class Doubt(NamedTuple):
 def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral: Real, at: Points) -> Doubt:
     """Given the sum of the Gauss rules."""
     misfit = _misfit(batch, sketch, guess)
+    gross = _GROSS_MISFIT if batch.outlying < 0 else _GROSS_FOR_OUTLIERS
     breadth = sketch.covariance[batch.mass, batch.mass] * (1 / _BROAD**2)
     score = (
-        _fourth_power(misfit * (1 / _GROSS_MISFIT))
+        _fourth_power(misfit * (1 / gross))
         + bend.degree * (1 - 0.95 * bend.spanning) * _fourth_power(breadth)
         + sketch.unsettled[0]
     )
