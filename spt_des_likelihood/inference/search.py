@@ -1,6 +1,5 @@
 """Find the separate peaks of a posterior, for the sampler to start from."""
 
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from spt_des_likelihood.inference.mixture import Mixture
 from spt_des_likelihood.inference.posterior import Point, Posterior
 from spt_des_likelihood.inference.trials import Workers, are_inside
 from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.effort import exploring
 from spt_des_likelihood.numerics.threads import one_blas_thread
 
 #: A climb's cost grows with the number of parameters, so there are this many climbs over that number.
@@ -35,20 +35,25 @@ class _Peak(NamedTuple):
 
 
 class _SharedPosterior(Posterior):
-    """It shares the points of each gradient among the workers."""
+    """For exploring. It shares the points of each gradient among the workers."""
 
     def __init__(self, posterior: Posterior, workers: Workers) -> None:
         self._posterior, self._workers = posterior, workers
         self.low, self.high, self.start = posterior.low, posterior.high, posterior.start
 
     def __call__(self, vector: Floats) -> Point:
-        return self._posterior(vector)
+        return _explore(self._posterior, vector)
 
     def ln_prior(self, vector: Floats) -> float:
         return self._posterior.ln_prior(vector)
 
     def at_each(self, vectors: Floats) -> list[Point]:
-        return self._workers.map(operator.call, list(vectors))
+        return self._workers.map(_explore, list(vectors))
+
+
+def _explore(posterior: Posterior, vector: Floats) -> Point:
+    with exploring():
+        return posterior(vector)
 
 
 def points_per_round(parameters: int) -> int:

@@ -19,11 +19,16 @@ from spt_des_likelihood.integration.scans import SCAN_ROOM
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.numerics.effort import is_exploring
 from spt_des_likelihood.numerics.gauss_rules import GaussWork, Rule, Rules, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
 from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, scatter
 from spt_des_likelihood.numerics.simd.records import named, scratch
 from spt_des_likelihood.numerics.threads import over_batches
+
+
+#: With more doubtful sightlines than this, a search is far from the data, and does without the lattice.
+_MOST_WHEN_EXPLORING = 3
 
 
 class Quadrature:
@@ -67,6 +72,9 @@ class Quadrature:
         ln_reach = part.of(rows).ln_share + results[0, rows] - ln_total + 0.5 * doubt.misfit
         trust = (FULL_DOUBT - doubt.score * np.exp(np.minimum(ln_reach, 0))) / (FULL_DOUBT - SOME_DOUBT)
         rows, trust = rows[~(trust >= 1)], trust[~(trust >= 1)]
+        if is_exploring() and len(rows) > _MOST_WHEN_EXPLORING:
+            rows = rows[~np.isfinite(results[0, rows])]
+            trust = np.zeros(len(rows))
         if len(rows):
             robust = lattice_sums(self._plan, part.integrand, self._place[rows], len(results) - 1, of_mass)
             change = trust * trust * (3 - 2 * trust) * (results[:, rows] - robust)

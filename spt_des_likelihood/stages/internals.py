@@ -17,6 +17,7 @@ from cosmosis.runtime import LikelihoodPipeline, process_pool
 from cosmosis.samplers import Sampler
 
 from spt_des_likelihood.blinding.offsets import name_of
+from spt_des_likelihood.numerics.effort import exploring
 from spt_des_likelihood.stages.guard import Guard
 from spt_des_likelihood.stages.ini_files import check_overlap, priors_in, values_in
 from spt_des_likelihood.stages.runs import processes
@@ -282,14 +283,17 @@ class _Multinest(_Mixin):
         self._explored = np.ctypeslib.as_array(posterior, (self.npar + 2, n)).T.copy()
 
     def worker(self) -> None:
-        super().worker()
-        if self._guided:
-            self.pool.wait()
+        if not self._guided:
+            return super().worker()
+        with exploring():
+            super().worker()
+        self.pool.wait()
 
     def execute(self) -> None:
         if not self._guided:
             return super().execute()
-        self.sample()
+        with exploring():
+            self.sample()
         self._guided.finish_multinest(self._explored)
 
 
