@@ -227,11 +227,7 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
         optical_ra_deg=optional("optical_ra_deg", unit="deg", within=(-360, 360)),
         optical_dec_deg=optional("optical_dec_deg", unit="deg", within=(-90, 90)),
         masked_fraction=optional("masked_fraction", within=(0, 1)),
-        richness_error=optional("richness_error", within=(0, 5000)),
-    )
-    table.require(
-        np.isfinite(clusters.richness) | ~(clusters.richness_error > 0),
-        "'richness_error' is given without a 'richness'; give both or neither",
+        richness_error=_richness_errors(table),
     )
 
     cut = survey.richness_cut(clusters.field, clusters.redshift)
@@ -241,6 +237,16 @@ def _clusters(table: Table, survey: Survey) -> Clusters:
     )
     survey.require_above_cut(table, "richness", clusters.richness, cut, clusters.field)
     return clusters
+
+
+def _richness_errors(table: Table) -> Floats:
+    """Stored datasets may hold a column of a similar name, or anything where there is no richness."""
+    if not table.has("richness_error"):
+        return np.full(len(table), np.nan)
+    richness, error = (table.numbers(name, optional=True) for name in ("richness", "richness_error"))
+    error[np.isnan(richness)] = np.nan
+    table.require(~(error < 0), "'richness_error' is negative; give the error, or leave it empty for none")
+    return error
 
 
 def _profiles(table: Table, clusters: Clusters, lensing: LensingSurvey) -> ShearProfiles:

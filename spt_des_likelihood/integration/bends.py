@@ -38,6 +38,7 @@ class Bend(NamedTuple):
 
 @formula
 def bend_of(batch: Batch, sketch: Sketch, at: Points) -> Bend:
+    """Of the outer latents' relations, on each lane."""
     degree, spanning = _degree(batch, at), in_every_lane(0.0)
     if batch.size == 2:
         width = np.sqrt(1 / (1 / sketch.gain[1, 1] - sketch.parabolas.limit_precision[1]))

@@ -26,7 +26,6 @@ from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather
 from spt_des_likelihood.numerics.simd.records import named, scratch
 from spt_des_likelihood.numerics.threads import over_batches
 
-
 #: With more doubtful sightlines than this, a search is far from the data, and does without the lattice.
 _MOST_WHEN_EXPLORING = 3
 

@@ -51,7 +51,7 @@ def observe_halos(
     """Draw each halo's richness, core radius and xi > 4.5, from its ln(M / PIVOT_MASS) and redshift."""
     count = len(ln_mass)
     deviates, chance = generator.standard_normal((3, count)), generator.uniform(1e-9, 1, count)
-    ln_richness = scattered(RichnessRelation(redshift, None)(relations.parameters), ln_mass, deviates[0])
+    ln_richness = RichnessRelation(redshift, None).draw(relations.parameters, ln_mass, deviates[0], generator)
     observed = NOISE_MODELS["lognormal"].observe(np.maximum(ln_richness, 0), deviates[1])
     where = Sightlines(redshift, np.full(count, ""), np.full(count, _FIELD_DEPTH), np.zeros(count))
     relation = SzRelation(where)(relations.parameters, geometry, geometry.at(redshift)[1])
