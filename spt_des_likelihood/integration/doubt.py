@@ -56,7 +56,7 @@ def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral
         if variable != batch.mass:
             outside += 6 * is_open * np.minimum(scan_latent(batch, sketch, guess, variable, at), 1e100)
     score += (1 + misfit * (1 / 8)) * outside
-    return Doubt(score, misfit)
+    return Doubt(score + 0 * ln_integral, misfit)  # so that a sum that is not finite is doubted
 
 
 @formula

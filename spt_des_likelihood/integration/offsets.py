@@ -22,6 +22,7 @@ class Offset(NamedTuple):
 
 @formula
 def unseen_offset(outliers: Outliers, ln_width: Real) -> Offset:
+    """Before any residual, where the latent's intrinsic scatter is exp(`ln_width`)."""
     per_width = np.exp(-ln_width)
     scatter = outliers.scatter * per_width
     return Offset(outliers.shift * per_width, scatter * scatter)
@@ -35,6 +36,7 @@ def expected_residual(offset: Offset, gain: float) -> tuple[Real, Real]:
 
 @formula
 def after_residual(offset: Offset, gain: float, residual: Real) -> Offset:
+    """Once that `residual` has been seen."""
     mean, variance = expected_residual(offset, gain)
     remaining = offset.variance / variance
     return Offset(offset.mean + gain * remaining * (residual - mean), remaining)

@@ -28,6 +28,8 @@ from spt_des_likelihood.numerics.threads import over_batches
 
 #: With more doubtful sightlines than this, a search is far from the data, and does without the lattice.
 _MOST_WHEN_EXPLORING = 3
+#: Where the rows of a `Doubt` begin, from the end of a table.
+_DOUBT = -len(Doubt._fields)
 
 
 class Quadrature:
@@ -53,20 +55,17 @@ class Quadrature:
         Three more may follow: the posterior means of x, x^2 and x^3, `of` ln M or the inner latent.
         """
         tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
-        results = [table[: -len(Doubt._fields)] for table in tables]
         for part, table in zip(parts, tables, strict=True):
-            if not table[-2].max() <= SOME_DOUBT:
-                rows = np.flatnonzero(~(table[-2] <= SOME_DOUBT))
+            if not (score := Doubt(*table[_DOUBT:]).score).max() <= SOME_DOUBT:
+                rows = np.flatnonzero(~(score <= SOME_DOUBT))
                 with np.errstate(invalid="ignore", over="ignore"):  # the Gauss rules may fail outright
-                    ln_total = summed([each.of(rows) for each in parts], [each[:1, rows] for each in tables])[
-                        0
-                    ]
-                    self._mend(part, table, rows, ln_total, of == "mass")
-        return summed(parts, results)
+                    total = summed([each.of(rows) for each in parts], [each[:1, rows] for each in tables])
+                    self._mend(part, table, rows, total[0], of == "mass")
+        return summed(parts, [table[:_DOUBT] for table in tables])
 
     def _mend(self, part: Part, table: Floats, rows: Integers, ln_total: Floats, of_mass: bool) -> None:
         """Blend in the lattice's results for these `rows`, the more as their doubt grows."""
-        results, doubt = table[:-2], Doubt(*table[-2:, rows])
+        results, doubt = table[:_DOUBT], Doubt(*table[_DOUBT:, rows])
         # A part that adds little may be wrong, as long as one with a better peak would add little too.
         ln_reach = part.of(rows).ln_share + results[0, rows] - ln_total + 0.5 * doubt.misfit
         trust = (FULL_DOUBT - doubt.score * np.exp(np.minimum(ln_reach, 0))) / (FULL_DOUBT - SOME_DOUBT)
@@ -131,7 +130,7 @@ def _integrate(
 ) -> None:
     variables, samples = plan.term.shape[1], len(legendre.nodes)
     paths = max_paths | 1  # odd, to spread over the cache
-    outer, moments = empty_lanes(2 * variables, paths), empty_lanes(1, len(results) - 2)[0, 1:]
+    outer, moments = empty_lanes(2 * variables, paths), empty_lanes(1, len(results) + _DOUBT)[0, 1:]
     room = _Room(
         empty_batch_room(integrand, variables),
         empty_sketch(variables),
@@ -148,5 +147,5 @@ def _integrate(
         scatter(results[0], sightlines, ln_integral)
         for power in range(len(moments)):
             scatter(results[1 + power], sightlines, moments[power])
-        scatter(results[-2], sightlines, doubt.score)
-        scatter(results[-1], sightlines, doubt.misfit)
+        for field, value in enumerate(doubt):
+            scatter(results[_DOUBT + field], sightlines, value)

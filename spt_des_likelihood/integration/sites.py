@@ -95,6 +95,7 @@ def add_seeds(points: Sites, seeds: Floats, step: Floats) -> int:
 
 @formula
 def add_neighbours(points: Sites, count: int, point: int, size: int) -> int:
+    """Link a point to them, adding any that are new to the `count` so far. Returns the new count."""
     for side in range(2 * size):
         axis, sign = side // 2, 2 * (side % 2) - 1
         found = _find_or_add(points, count, points.key[point] + sign * _KEY_FACTORS[axis])
@@ -118,5 +119,6 @@ def highest_around(points: Sites, point: int, size: int) -> int:
 
 @formula
 def second_difference(points: Sites, point: int, axis: int) -> float:
+    """Of -ln(integrand), at a point whose neighbours are known."""
     below, above = points.neighbour[point, 2 * axis], points.neighbour[point, 2 * axis + 1]
     return 2 * points.ln_value[point] - points.ln_value[below] - points.ln_value[above]
