@@ -1,5 +1,7 @@
 """Find the separate peaks of a posterior, for the sampler to start from."""
 
+import operator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from spt_des_likelihood.numerics.threads import one_blas_thread
 _EFFORT, _FEWEST_CLIMBS, _MOST_CLIMBS = 120, 4, 24
 #: A peak is left out if ln of its mass, in the normal approximation, is this far below the largest.
 _NEGLIGIBLE = 12.0
+#: A point is far from the data if ln P there is this much below the best so far.
+_FAR_BELOW = 200.0
 #: Two peaks are separate if, at one of these places between them, ln P lies this far below both.
 _BETWEEN, _VALLEY = np.array([0.1, 0.3, 0.5, 0.7]), 3.0
 #: The first points lie well within each normal approximation, as the posterior curves away from it.
@@ -35,20 +39,20 @@ class _Peak(NamedTuple):
 
 
 class _SharedPosterior(Posterior):
-    """For exploring. It shares the points of each gradient among the workers."""
+    """It shares the points of each gradient among the workers, which `evaluate` it there."""
 
-    def __init__(self, posterior: Posterior, workers: Workers) -> None:
-        self._posterior, self._workers = posterior, workers
+    def __init__(self, posterior: Posterior, workers: Workers, evaluate: Callable[..., Point]) -> None:
+        self._posterior, self._workers, self._evaluate = posterior, workers, evaluate
         self.low, self.high, self.start = posterior.low, posterior.high, posterior.start
 
     def __call__(self, vector: Floats) -> Point:
-        return _explore(self._posterior, vector)
+        return self._evaluate(self._posterior, vector)
 
     def ln_prior(self, vector: Floats) -> float:
         return self._posterior.ln_prior(vector)
 
     def at_each(self, vectors: Floats) -> list[Point]:
-        return self._workers.map(_explore, list(vectors))
+        return self._workers.map(self._evaluate, list(vectors))
 
 
 def _explore(posterior: Posterior, vector: Floats) -> Point:
@@ -89,9 +93,9 @@ def points_about_peaks(
     posterior: Posterior, starts: Floats, workers: Workers, generator: np.random.Generator
 ) -> list[Floats]:
     """A group of points for each separate peak that is reached from `starts`, the heaviest first."""
-    shared, peaks = _SharedPosterior(posterior, workers), list[_Peak]()
-    climbs = (_climb(shared, start) for start in starts)
-    reached = sorted(filter(None, climbs), key=lambda each: -each.ln_mass)
+    shared, peaks = _SharedPosterior(posterior, workers, operator.call), list[_Peak]()
+    climbs = _climbs(shared, _SharedPosterior(posterior, workers, _explore), starts)
+    reached = sorted(climbs, key=lambda each: -each.ln_mass)
     if not reached:
         raise InputError("the posterior is zero at or next to every starting point; start from others")
     for peak in reached:
@@ -99,6 +103,19 @@ def points_about_peaks(
         if is_heavy and all(_are_separate(shared, peak, other) for other in peaks):
             peaks.append(peak)
     return [_about(peak, posterior, generator) for peak in peaks]
+
+
+def _climbs(exact: Posterior, rough: Posterior, starts: Floats) -> Iterator[_Peak]:
+    """From far below, a climb saves time on the `rough` posterior. That can have false peaks."""
+    best = exact(exact.start).ln_posterior
+    for start in starts:
+        is_far = exact(start).ln_posterior < best - _FAR_BELOW
+        peak = _climb(rough if is_far else exact, start)
+        if peak and is_far and abs((height := exact(peak.vector).ln_posterior) - peak.height) > 1:
+            peak = _climb(exact, peak.vector) if height > best - _FAR_BELOW else None
+        if peak:
+            best = max(best, peak.height)
+            yield peak
 
 
 def _climb(posterior: Posterior, start: Floats) -> _Peak | None:

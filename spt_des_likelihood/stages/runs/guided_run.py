@@ -95,9 +95,12 @@ class GuidedRun:
         if not len(explored):
             raise InputError("MultiNest gave no points; raise [multinest] max_iterations")
         shown = covering_starts(explored[:, : self._size], explored[:, -1], _EXPLORED_STARTS)
-        *_, steps = self._stages(
-            lambda: np.array(list(map(self.posterior.true, shown))), explored=len(explored)
-        )
+        # It explored a rough posterior, whose highest peak may be false. So the usual starts follow.
+        starts = [
+            *map(self.posterior.true, shown),
+            *spread_starts(self.posterior, np.random.default_rng(self.seed)),
+        ]
+        *_, steps = self._stages(lambda: np.array(starts), explored=len(explored))
         output, rows = self._host.output, np.concatenate(steps).tolist()
         empty_chain(output)
         for *values, prior, post in rows:
