@@ -5,6 +5,7 @@ Nothing here is global to a process: whatever needs the plugins is handed them.
 
 import hashlib
 import io
+import logging
 import re
 import sys
 import traceback
@@ -102,14 +103,20 @@ def _running(plugins: Collection[Plugin], blinded: bool) -> Iterator[None]:
     with ExitStack() as silence:
         for redirect in (redirect_stdout, redirect_stderr) * blinded:
             silence.enter_context(redirect(io.StringIO()))
+        if blinded:  # a handler may hold the real stream
+            silence.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
         try:
             yield
-        except (InputError, ImpossiblePoint):
+        except ImpossiblePoint:
             raise
         except (Exception, SystemExit) as error:
-            files = {str(each.path): each for each in plugins}
-            own = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in files]
-            if not own:
+            files, frames = (
+                {str(each.path): each for each in plugins},
+                traceback.extract_tb(error.__traceback__),
+            )
+            own = [each for each in frames if each.filename in files]
+            if not own or (isinstance(error, InputError) and not (blinded and own[-1] is frames[-1])):
                 raise
             said = "(its message is withheld, as it may hold true values)" if blinded else error
             raise InputError(

@@ -95,6 +95,16 @@ def test_no_richness_error_leaves_a_dataset_as_it_was(folder, name, cell):
     assert data_digest(read_dataset(with_column(folder, name, cell))) == before
 
 
+def test_a_cluster_without_richness_may_have_anything_for_its_error(folder):
+    path = with_column(folder, "richness_error", "n/a") / "clusters.csv"
+    header, *rows = (line.split(",") for line in path.read_text().splitlines())
+    rows = [[*row[:-1], "2" if row[header.index("richness")] else row[-1]] for row in rows]
+    path.write_text("\n".join(map(",".join, [header, *rows])))
+    clusters = read_dataset(folder).clusters
+    assert np.isnan(clusters.richness).any()
+    np.testing.assert_array_equal(clusters.richness_error, 2 + 0 * clusters.richness)
+
+
 def test_a_richness_error_is_read_and_checked(folder, truth):
     before = ClusterLikelihood(folder)
     after = ClusterLikelihood(with_column(folder, "Richness_Error", 15))

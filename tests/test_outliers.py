@@ -129,6 +129,18 @@ def test_the_power_law_is_the_limit_of_each_extension(demo, truth, name):
     assert at(1e-9) == pytest.approx(at(0), abs=1e-4)
 
 
+def test_outliers_converge_as_the_accuracy_rises(small_mock, truth):
+    values = changed(
+        truth, richness_relation={"outlier_fraction": 0.3, "outlier_shift": -2, "outlier_scatter": 1}
+    )
+    first, second, last = (
+        ClusterLikelihood(small_mock.dataset, accuracy=each)(values) for each in (1, 1.5, 3)
+    )
+    for result in (first, second):
+        assert result.expected_count == pytest.approx(last.expected_count, rel=1e-3)
+        np.testing.assert_allclose(result.cluster_mass_calibration, last.cluster_mass_calibration, atol=0.02)
+
+
 def test_correlations_at_a_singular_corner(lensed, truth):
     corner = dict.fromkeys(truth["scatter_correlation"], -0.49995)
     values = changed(truth, scatter_correlation=corner, sz_relation={"scatter": 0.06, "ln_amplitude": 1.9})

@@ -113,7 +113,7 @@ class HaloModel:
         return growth * [each.sigma_8 for each in self._variances(parameters, variance)]
 
     def _ln_density(self, theory: LinearTheory) -> Floats:
-        table = self.fit.ln_density(theory)
+        table = np.asarray(self.fit.ln_density(theory))
         if type(self.fit) is not Tinker08:  # the default is smooth, and is spared the time
             check_smooth(table, f"the mass function {self.fit.name}")
         return table

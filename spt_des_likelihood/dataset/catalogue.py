@@ -243,8 +243,8 @@ def _richness_errors(table: Table) -> Floats:
     """Stored datasets may hold a column of a similar name, or anything where there is no richness."""
     if not table.has("richness_error"):
         return np.full(len(table), np.nan)
-    richness, error = (table.numbers(name, optional=True) for name in ("richness", "richness_error"))
-    error[np.isnan(richness)] = np.nan
+    measured, error = np.isfinite(table.numbers("richness", optional=True)), np.full(len(table), np.nan)
+    error[measured] = table.select(measured).numbers("richness_error", optional=True)
     table.require(~(error < 0), "'richness_error' is negative; give the error, or leave it empty for none")
     return error
 

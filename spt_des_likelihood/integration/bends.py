@@ -1,4 +1,4 @@
-"""Bent relations give the mass a tail, for which the Gauss rules need more nodes.
+"""Bent relations give the mass a tail, for which the Gauss rules need skewed nodes, or a wider span.
 
 Each rule takes over by degrees, so that the integral is continuous where a relation begins to bend.
 """
@@ -31,22 +31,20 @@ class Bend(NamedTuple):
     """All but the last run from 0 to 1."""
 
     degree: Real
-    finer: Real  #: the share of the Hermite rule in mass that has one more node
     spanning: Real  #: the share of the spanning rule, which is affordable where the detection is alone
     skew: Real  #: of the nodes in mass, as in `skewed`; this one may be negative
 
 
 @formula
-def bend_of(batch: Batch, sketch: Sketch, at: Points) -> Bend:
-    """Of the outer latents' relations, on each lane."""
-    degree, spanning = _degree(batch, at), in_every_lane(0.0)
+def bend_of(batch: Batch, sketch: Sketch, degree: Real, at: Points) -> Bend:
+    """Given `bend_degree`."""
+    spanning = in_every_lane(0.0)
     if batch.size == 2:
         width = np.sqrt(1 / (1 / sketch.gain[1, 1] - sketch.parabolas.limit_precision[1]))
         top = np.minimum(sketch.mean[1] + SPANNING_REACH * np.sqrt(sketch.covariance[1, 1]), LN_MASS_MAX)
         span = np.maximum(top - LN_MASS_MIN, 0.1)
         spanning = degree * clip(5 * (width / (_RESOLVABLE * span) - 0.8), 0.0, 1.0)
-    finer = degree - spanning if batch.outlying < 0 else 0 * degree  # outliers are few
-    return Bend(degree, finer, spanning, degree * _skew(batch, sketch, at) if np.any(degree > 0) else degree)
+    return Bend(degree, spanning, degree * _skew(batch, sketch, at) if np.any(degree > 0) else degree)
 
 
 @formula
@@ -67,7 +65,7 @@ def _skew(batch: Batch, sketch: Sketch, at: Points) -> Real:
 
 
 @formula
-def _degree(batch: Batch, at: Points) -> Real:
+def bend_degree(batch: Batch, at: Points) -> Real:
     """From 0 if the outer latents follow power laws of constant scatter, to 1 if any is clearly bent."""
     bend, half = in_every_lane(0.0), 0.5 * (LN_MASS_MAX - LN_MASS_MIN)
     for variable in range(batch.mass):

@@ -68,19 +68,15 @@ def ln_nested_sum(
 
     paths, total = sums.paths, Sum(in_every_lane(-1e300), in_every_lane(0.0))
     inner_rule = hermite.of_order(orders.nodes[batch.size - 1])
-    for kind in range(3):  # the usual rule in mass, that with one more node, and the spanning one
-        share = bend.spanning if kind == 2 else bend.finer if kind else 1 - bend.finer - bend.spanning
+    for spans in (False, True):
+        share = bend.spanning if spans else 1 - bend.spanning
         if not np.any(share > 0):
             continue
-        rule = (
-            legendre.of_order(SPANNING_ORDER)
-            if kind == 2
-            else hermite.of_order(orders.nodes[batch.mass] + kind)
-        )
+        rule = legendre.of_order(SPANNING_ORDER) if spans else hermite.of_order(orders.nodes[batch.mass])
         ln_share = np.log(np.maximum(share * width, 1e-300))
         for index in range(len(rule.nodes)):
             node, ln_weight = rule.nodes[index], rule.ln_weights[index] + ln_share
-            if kind == 2:
+            if spans:
                 _write_spanning_node(node, ln_weight, width, paths, count)
             else:
                 deviate, stretch = skewed(node, bend.skew)

@@ -16,6 +16,8 @@ _MASS_GUESS = Guess(centre=-3.0, precision=1.0)
 #: With a weak inner term, an outer latent has half as many nodes as samples, and 3 at least. The
 #: clusters' errors add up, so that is one more from each of these numbers of clusters on.
 _LARGE_SAMPLES = (5000, 30_000)
+#: The sets of orders: for straight relations, for bent ones, and for outliers with either.
+STRAIGHT, BENT, OUTLYING = range(3)
 
 
 class Plan(NamedTuple):
@@ -25,7 +27,7 @@ class Plan(NamedTuple):
     mass: Integers
     resolution: Integers
     term: Integers
-    samples: Integers  #: as in `Orders`
+    samples: Integers  #: as in `Orders`, shape (batches, sets, variables)
     nodes: Integers
     column: Integers  #: (batches, variables, WIDTH)
     guess: Floats  #: (batches, fields of `Guess`, variables WIDTH)
@@ -37,14 +39,29 @@ def plan_batches(layout: Layout, accuracy: float | Floats) -> Plan:
     return joined_rows([_plan_group(layout, terms, rows, each[rows]) for terms, rows in layout.groups()])
 
 
-def thinned(plan: Plan) -> Plan:
-    """With fewer nodes in the outer latents, down to 3, though as many samples.
+def _order_sets(samples: Integers, mass: int, is_summed: bool, accuracy: Floats, count: int) -> Integers:
+    """From the samples for straight relations, shape (variables, sightlines), to both kinds of order for each
+    set: shape (samples or nodes, sets, variables, sightlines). `count` is the number of all sightlines."""
+    bent, outlying = samples.copy(), samples.copy()
+    has_inner = (samples[mass + 1 :] > 1).any(axis=0)
+    bent[mass] += np.where(has_inner, 1, 2 + is_summed)
+    bent[1:mass] += np.where(has_inner, 0, 2)
+    outlying[mass] += 1
+    if is_summed:  # a relative error there counts once for each cluster
+        outlying[1:mass] *= 3  # a cut is sharp beside an outlier's offset
+    else:
+        bent[0] -= samples[0] > 3 * accuracy
+    nodes = (sets := np.array([samples, bent, outlying])).copy()
 
-    That suits outliers: they are few, and their offset loosens the ties between the nested integrals.
-    """
-    is_outer = np.arange(plan.nodes.shape[1]) < plan.mass[:, None]
-    fewer = plan.nodes.clip(max=np.maximum((plan.samples + 1) // 2, 3))
-    return plan._replace(nodes=np.where(is_outer, fewer, plan.nodes))
+    # A sharp inner term needs every node, and interpolating through many would give negative weights.
+    few = 3 + np.searchsorted(_LARGE_SAMPLES, count)
+    is_thinned = has_inner & (samples[mass] <= few + 1) & (accuracy == 1)
+    for own, most in ((STRAIGHT, np.maximum(samples[1:mass] // 2, few)), (BENT, 5)):
+        nodes[own, 1:mass] = np.where(is_thinned, np.minimum(sets[own, 1:mass], most), sets[own, 1:mass])
+    # An outlier's offset loosens the ties between the nested integrals.
+    outer = slice(int(is_summed), mass)
+    nodes[OUTLYING, outer] = np.where(accuracy == 1, np.minimum(outlying[outer], few), outlying[outer])
+    return np.array([sets, nodes])
 
 
 def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy: Floats) -> Plan:
@@ -67,26 +84,19 @@ def _plan_group(layout: Layout, terms: list[int], sightlines: Integers, accuracy
     resolution = np.ceil(accuracy * detection.resolution[column[0]]).astype(np.int64)
     samples = np.ceil(accuracy * samples).astype(np.int64)
     samples[0] = np.minimum(samples[0], MAX_CUSTOM_ORDER)
-    nodes = samples.copy()
-    if mass < len(terms) - 1:
-        most = 3 + np.searchsorted(_LARGE_SAMPLES, layout.column.shape[1])
-        # A sharp inner term needs every node, and interpolating through many would give negative weights.
-        is_thinned = (samples[mass] <= most + 1) & (accuracy == 1)
-        nodes[1:mass] = np.where(
-            is_thinned, np.minimum(samples[1:mass], np.maximum(samples[1:mass] // 2, most)), samples[1:mass]
-        )
+    orders = _order_sets(samples, mass, detection.is_summed, accuracy, layout.column.shape[1])
 
     # A batch takes its lanes' highest orders. Sorting on the data as well keeps the result
     # independent of the order of the catalogue's rows.
     members = in_batches(np.lexsort((*named(Guess, guess).centre, *samples)))
-    batches = len(members)
+    batches, by_batch = len(members), orders[..., members].max(axis=-1).transpose(0, 3, 1, 2)
     return Plan(
         size=np.full(batches, len(terms)),
         mass=np.full(batches, mass),
         resolution=resolution[members].max(axis=1),
         term=np.tile(np.pad(terms, (0, variables - len(terms))), (batches, 1)),
-        samples=samples[:, members].max(axis=2).T.copy(),
-        nodes=nodes[:, members].max(axis=2).T.copy(),
+        samples=by_batch[0].copy(),
+        nodes=by_batch[1].copy(),
         column=column[:, members].transpose(1, 0, 2).copy(),
         guess=guess[:, :, members].transpose(2, 0, 1, 3).reshape(batches, len(guess), -1).copy(),
     )

@@ -6,23 +6,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from spt_des_likelihood.integration.batch import BatchRoom, empty_batch_room, load_batch
-from spt_des_likelihood.integration.bends import SPANNING_ORDER, bend_of
+from spt_des_likelihood.integration.bends import SPANNING_ORDER, bend_degree, bend_of
 from spt_des_likelihood.integration.detection import Samples, write_detection_rule
 from spt_des_likelihood.integration.doubt import FULL_DOUBT, SOME_DOUBT, Doubt, doubt_of
 from spt_des_likelihood.integration.integrand import Integrand, Layout, Part, summed
 from spt_des_likelihood.integration.lattice import lattice_sums
 from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
 from spt_des_likelihood.integration.paths import NestedRoom, Paths
-from spt_des_likelihood.integration.plan import Plan, plan_batches, thinned
+from spt_des_likelihood.integration.plan import BENT, OUTLYING, STRAIGHT, Plan, plan_batches
 from spt_des_likelihood.integration.points import POINT_FIELDS, Points
 from spt_des_likelihood.integration.scans import SCAN_ROOM
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import Guess
-from spt_des_likelihood.numerics.arrays import Floats, Integers, Real
+from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
 from spt_des_likelihood.numerics.effort import is_exploring
 from spt_des_likelihood.numerics.gauss_rules import GaussWork, Rule, Rules, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
-from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, scatter
+from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, in_every_lane, scatter
 from spt_des_likelihood.numerics.simd.records import named, scratch
 from spt_des_likelihood.numerics.threads import over_batches
 
@@ -37,13 +37,12 @@ class Quadrature:
 
     def __init__(self, layout: Layout, *, accuracy: float | Floats) -> None:
         self._count, self._plan = layout.column.shape[1], (plan := plan_batches(layout, accuracy))
-        self._outliers_plan = thinned(plan)
         self._rules = (
-            hermite_rules(int(plan.samples.max()) + 1),
+            hermite_rules(int(plan.samples.max())),
             legendre_rules(max(int(plan.resolution.max()), SPANNING_ORDER)),
         )
         outer = np.arange(plan.term.shape[1]) < plan.mass[:, None]
-        self._max_paths = int(np.where(outer, plan.samples, 1).prod(axis=1).max())
+        self._max_paths = int(np.where(outer[:, None], plan.samples, 1).prod(axis=2).max())
         #: Of each sightline, as in `lattice_sums`.
         self._place = np.zeros(self._count, np.int64)
         sightlines = plan.column[np.arange(len(plan.mass)), plan.mass].ravel()
@@ -81,8 +80,7 @@ class Quadrature:
     def _by_gauss_rules(self, integrand: Integrand, of: str | None) -> Floats:
         """The same rows for one part, and then those of a `Doubt`."""
         table = np.zeros((1 + 3 * bool(of) + len(Doubt._fields), self._count))
-        plan = self._plan if integrand.outlying < 0 else self._outliers_plan
-        arguments = plan, integrand, *self._rules, self._max_paths, table, of == "mass"
+        arguments = self._plan, integrand, *self._rules, self._max_paths, table, of == "mass"
         over_batches(_integrate, len(self._plan.size), *arguments)
         return table
 
@@ -100,20 +98,36 @@ class _Room(NamedTuple):
 
 @formula
 def _integrate_batch(
-    index: int, plan: Plan, integrand: Integrand, hermite: Rules, legendre: Rules, room: _Room
-) -> tuple[Real, Doubt]:
+    index: int,
+    plan: Plan,
+    integrand: Integrand,
+    hermite: Rules,
+    legendre: Rules,
+    room: _Room,
+    results: LaneArray,
+) -> None:
+    """Fill in `results`, which are the rows of a table. Slightly bent relations take a share of two rules."""
     batch = load_batch(integrand, plan.term[index, : plan.size[index]], plan.column[index], room.tables)
-    orders = Orders(plan.nodes[index], plan.samples[index])
-    resolution = plan.resolution[index]
-    sums = room.sums
+    resolution, sums, degree = plan.resolution[index], room.sums, bend_degree(batch, room.points)
     samples = Samples(room.samples.points[:resolution], room.samples.weights[:resolution])
     guess = named(Guess, as_lanes(plan.guess[index]))
-    rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
-    rule = Rule(sums.coordinates[0, : orders.nodes[0]], sums.paths.ln_weight[: orders.nodes[0]])
-    write_detection_rule(rest, measure, samples, room.gauss_work, rule)
-    bend = bend_of(batch, room.sketch, room.points)
-    ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, legendre, bend, sums)
-    return ln_integral, doubt_of(batch, room.sketch, guess, bend, ln_integral, room.points)
+    for row in range(len(results)):
+        results[row] = 0.0
+    for chosen in range(STRAIGHT, OUTLYING + 1):
+        share = degree if chosen == BENT else 1 - degree if chosen == STRAIGHT else in_every_lane(1.0)
+        if (chosen == OUTLYING) != (batch.outlying >= 0) or not np.any(share > 0):
+            continue
+        orders = Orders(plan.nodes[index, chosen], plan.samples[index, chosen])
+        rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
+        rule = Rule(sums.coordinates[0, : orders.nodes[0]], sums.paths.ln_weight[: orders.nodes[0]])
+        write_detection_rule(rest, measure, samples, room.gauss_work, rule)
+        bend = bend_of(batch, room.sketch, degree, room.points)
+        ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, legendre, bend, sums)
+        results[0] += share * ln_integral
+        for power in range(len(sums.moments)):
+            results[1 + power] += share * sums.moments[power]
+        for field, value in enumerate(doubt_of(batch, room.sketch, guess, bend, ln_integral, room.points)):
+            results[_DOUBT + field] += share * value
 
 
 @kernel
@@ -139,13 +153,11 @@ def _integrate(
         NestedRoom(scratch(Paths, paths), outer[:variables], outer[variables:], moments, powers_are_of_mass),
         named(Points, empty_lanes(POINT_FIELDS + variables, SCAN_ROOM | 1)),
     )
+    lanes = empty_lanes(1, len(results))[0]
     for index in range(first, last):
         sightlines = plan.column[index, plan.mass[index]]
         if integrand.outlying >= 0 and not np.any(gather(integrand.outliers[0], sightlines) > 0):
             continue
-        ln_integral, doubt = _integrate_batch(index, plan, integrand, hermite, legendre, room)
-        scatter(results[0], sightlines, ln_integral)
-        for power in range(len(moments)):
-            scatter(results[1 + power], sightlines, moments[power])
-        for field, value in enumerate(doubt):
-            scatter(results[_DOUBT + field], sightlines, value)
+        _integrate_batch(index, plan, integrand, hermite, legendre, room, lanes)
+        for row in range(len(results)):
+            scatter(results[row], sightlines, lanes[row])

@@ -85,3 +85,5 @@ class DetectionTerm(Term):
     data: DetectionNoise
     #: The number of points at which its likelihood is sampled, to make a Gauss rule of `order` nodes.
     resolution: Integers
+    #: Whether its integrals are added up to an expected count, where their errors matter most.
+    is_summed: bool = False

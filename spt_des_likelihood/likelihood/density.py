@@ -11,7 +11,7 @@ from spt_des_likelihood.cosmology.grids import DISTANCE_TO_REDSHIFT_GRID, MASS_G
 from spt_des_likelihood.cosmology.halos import Universe
 from spt_des_likelihood.integration.integrand import Layout, Part
 from spt_des_likelihood.integration.term import Conditions, Term
-from spt_des_likelihood.numerics.arrays import Floats
+from spt_des_likelihood.numerics.arrays import Floats, read_only
 from spt_des_likelihood.observables.correlation import correlation_matrix
 from spt_des_likelihood.parameters import Parameters
 
@@ -48,7 +48,7 @@ class ClusterDensity:
         geometry = np.array(universe.background[:2]) @ DISTANCE_TO_REDSHIFT_GRID.T
         polynomials = (MASS_GRID.to_coefficients @ each for each in universe.tables())
         table = self._to_sightlines(np.concatenate([geometry, *polynomials]))
-        (distance, ln_expansion_rate), mass_function = table[:2], table[2:]
+        (distance, ln_expansion_rate), mass_function = read_only(table[:2]), table[2:]
         if universe.growth_edges:
             tables = mass_function.reshape(-1, MASS_GRID.size, len(distance))
             mass_function = np.choose(universe.table_at(self._redshift), tables)

@@ -10,7 +10,7 @@ from spt_des_likelihood.errors import ImpossiblePoint, InputError
 from spt_des_likelihood.integration.term import Conditions, Term
 from spt_des_likelihood.lensing.terms import CurveTerm
 from spt_des_likelihood.likelihood.assembly import Likelihood
-from spt_des_likelihood.numerics.arrays import Floats, Integers
+from spt_des_likelihood.numerics.arrays import Floats, Integers, Mask
 from spt_des_likelihood.observables.observable import Sightlines
 from spt_des_likelihood.parameters import Parameters
 
@@ -36,23 +36,25 @@ def check_plausible(likelihood: Likelihood, start: Parameters, highest: Paramete
     at_start = Conditions(start, geometry, *geometry.at(clusters.redshift), {})
     for name, term in zip(likelihood.unstacked, likelihood.terms(likelihood.unstacked), strict=True):
         terms = detection.detected(term.sightlines, where, clusters.xi[term.sightlines]), term
+        groups = clusters.redshift[term.sightlines] >= (detection.survey.manifest.wise_redshift or np.inf)
         with suppress(ImpossiblePoint):
-            tension = _tensions(*terms, at_start)
+            tension = _tensions(*terms, at_start, groups)
             is_absurd = tension > _AT_START
             if term.outliers and (outliers := term.outliers(highest)):
-                is_absurd &= np.equal(outliers.fraction, 0)
+                is_absurd &= (outliers.fraction == 0) | ((outliers.scatter == 0) & (outliers.shift == 0))
             if is_absurd.any():
-                is_absurd &= _tensions(*terms, at_start._replace(parameters=widest)) > _AT_WIDEST
+                is_absurd &= _tensions(*terms, at_start._replace(parameters=widest), groups) > _AT_WIDEST
             if is_absurd.any():
                 raise _refusal(
                     name, term, clusters.name[term.sightlines].tolist(), tension, np.flatnonzero(is_absurd)
                 )
 
 
-def _tensions(detection: Term, term: Term, at: Conditions) -> Floats:
+def _tensions(detection: Term, term: Term, at: Conditions, groups: Mask) -> Floats:
     """How far each sightline's datum is from what its detection implies, in standard deviations.
 
-    If the typical cluster fits badly too, the point is at fault, and all are scaled down.
+    If the typical cluster fits badly too, the point is at fault, and all are scaled down. That is
+    judged in each of the two `groups` too, as they may have relations of their own.
     """
     signal, relation = detection.relation(at), term.relation(at)
     place = sum(signal.mean(each) < detection.guess.centre for each in _MASSES[1:-1])
@@ -68,13 +70,16 @@ def _tensions(detection: Term, term: Term, at: Conditions) -> Floats:
         alone = np.maximum(alone, ln_likelihood := term.data.ln_likelihood(mean + offset))
         with_relation = np.maximum(with_relation, ln_likelihood - 0.5 * offset**2 / variance)
     tension = np.sqrt(2 * (alone - with_relation))
-    return tension / max(np.median(tension) / _TYPICAL, 1.0)
+    typical = max(np.median(tension), _TYPICAL)
+    for group in filter(np.any, (groups, ~groups)):
+        tension[group] *= _TYPICAL / max(np.median(tension[group]), typical)
+    return tension
 
 
 def _refusal(name: str, term: Term, clusters: list[str], tension: Floats, rows: Integers) -> InputError:
     worst, *others = sorted(rows, key=lambda row: -tension[row])
     more = f" (so is that of {', '.join(clusters[row] for row in others[:5])}{', ...' * (len(others) > 5)})"
-    model = ", or allow for outliers with outlier_fraction, as ini/richness_outliers.ini does"
+    model = ", or free outlier_fraction, outlier_shift and outlier_scatter in the section of its relation"
     datum = f"{name} shear" if isinstance(term, CurveTerm) else name
     return InputError(
         f"the {datum} of {clusters[worst]} is {tension[worst]:.0f} standard deviations from what its xi "

@@ -26,3 +26,10 @@ def select_rows(columns: Columns, rows: Mask | Integers | slice) -> Columns:
 def joined_rows(parts: Sequence[Columns]) -> Columns:
     """The rows of all `parts`, in order: at least one named tuple, all of one kind."""
     return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def read_only(array: Floats) -> Floats:
+    """A view that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -12,12 +12,13 @@ from spt_des_likelihood.cosmology.grids import LN_MASS_MAX, LN_MASS_MIN
 from spt_des_likelihood.discovery import with_plugins
 from spt_des_likelihood.errors import InputError
 from spt_des_likelihood.integration.relation import Relation
-from spt_des_likelihood.numerics.arrays import Floats, Mask, Real
+from spt_des_likelihood.numerics.arrays import Floats, Mask, Real, read_only
 from spt_des_likelihood.numerics.simd.records import record
 from spt_des_likelihood.parameters import Parameter, Parameters, Section
 from spt_des_likelihood.plugin_files import Plugins
 
-_MASS_LIMITS = np.array([[LN_MASS_MIN], [LN_MASS_MAX]])
+#: Read-only, as is all that a plugin is lent, so that one which changes its argument in place is refused.
+_MASS_LIMITS = read_only(np.array([[LN_MASS_MIN], [LN_MASS_MAX]]))
 
 
 class RelationForm(ABC):
@@ -38,7 +39,9 @@ class RelationForm(ABC):
     ) -> Relation:
         """`relation`, given the form's defaults, and checked."""
         values = {**values, **_section_of(type(self), section).read(parameters)}
-        return sound(self.relation(values, ours, evolution), len(evolution), lambda: f"[{section}], {self}")
+        return sound(
+            self.relation(values, ours, read_only(evolution)), len(evolution), lambda: f"[{section}], {self}"
+        )
 
 
 def sound(relation: Any, count: int, source: Callable[[], str]) -> Relation:

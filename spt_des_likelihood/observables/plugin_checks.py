@@ -61,6 +61,27 @@ def _check_methods(kind: Any) -> None:
     methods = "ln_multiplicity", "ln_density"
     if issubclass(kind, MassFunction) and all(getattr(kind, n) is getattr(MassFunction, n) for n in methods):
         raise InputError(f"it lacks the method {' or '.join(methods)}; define one")
+    base = next(each for each in (RelationForm, Measurement, MassFunction) if issubclass(kind, each))
+    for name, method in inspect.getmembers(base, inspect.isfunction):
+        try:
+            inspect.signature(getattr(kind, name)).bind(*(wanted := _required(method)))
+        except TypeError:
+            raise InputError(f"its method {name} must take ({', '.join(wanted)})") from None
+    if base is RelationForm and _required(kind):
+        raise InputError("its __init__ must take no arguments")
+    if base is MassFunction and not all(map(_is_range, kind.ranges.values())):
+        raise InputError("each of its `ranges` must be (lowest, highest)")
+
+
+def _required(function: Any) -> list[str]:
+    given = inspect.signature(function).parameters.values()
+    return [
+        each.name for each in given if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def _is_range(span: Any) -> bool:
+    return isinstance(span, tuple | list) and len(span) == 2 and all(isinstance(end, Real) for end in span)
 
 
 def _check_form(kind: type[RelationForm], taken: set[str]) -> None:
@@ -105,6 +126,8 @@ def _check_parameters(parameters: Any) -> None:
             raise InputError(f"'{name}': `blinding` must be the largest offset, a number that is 0 or more")
         if not isinstance(each.unit, str) or not (each.default is None or _is_finite(each.default)):
             raise InputError(f"'{name}': `unit` must be a text, and `default` a number; give them by keyword")
+        if each.limits is not None and not _is_range(each.limits):
+            raise InputError(f"'{name}': `limits` must be (lowest, highest), where either may be infinite")
 
 
 def _is_finite(value: Any) -> bool:

@@ -165,6 +165,7 @@ class Sz(Observable):
             guess=Guess(centre, 3.0 if above else np.exp(4 * centre) / xi**2),
             order=np.full(len(xi), 6) if above else np.array([5, 4, 3])[np.digitize(xi, [5.3, 6])],
             resolution=np.full(len(xi), resolution),
+            is_summed=above,
         )
 
     def ln_false_rate(self, field: Integers, xi: Floats) -> Floats:
