@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from brute_force import BruteForce
-from conftest import changed, without_lensing
+from conftest import DEMO, changed, without_lensing
 
 from spt_des_likelihood import (
     AverageProfileLikelihood,
@@ -43,6 +43,16 @@ def test_bent_terms_and_counts_match_the_twin(small_mock, truth):
         assert ours == pytest.approx(twin.cluster_terms(row), abs=0.004)
     uncut = np.flatnonzero(dataset.survey.fields.richness_cut < 0)[0]
     assert result.field_counts[uncut] == pytest.approx(twin.field_count(uncut, [0.25, 0.8, 1.79]), rel=0.002)
+
+
+def test_the_quadratures_error_does_not_tilt_the_posterior(everything):
+    """The step is about one standard deviation, so the change is the bias in those units."""
+    start = changed(everything, richness_relation={"outlier_fraction": 0.05})
+    moved = changed(start, richness_relation={"scatter": start["richness_relation"]["scatter"] + 0.06})
+    default, finer = (ClusterLikelihood(DEMO, accuracy=each) for each in (1, 2))
+    errors = [default(each).ln_likelihood - finer(each).ln_likelihood for each in (start, moved)]
+    assert errors[0] == pytest.approx(0, abs=0.3)
+    assert errors[1] == pytest.approx(errors[0], abs=0.1)
 
 
 def test_the_monte_carlo_integrator_has_outliers(everything, truth):

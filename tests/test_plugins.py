@@ -254,6 +254,16 @@ FAULTS = {
     "no record": (edited(SECOND_FORM, "return PowerLaw", "return "), "must return a @record"),
     "no depth": (edited(SECOND_FORM, "ours.intercept", "0.6"), "ignores ours.intercept"),
     "not finite": (edited(SECOND_FORM, "ours.ln_scatter", "1e999"), "is not finite"),
+    "in place": (
+        edited(SECOND_FORM, "        return PowerLaw", "        evolution += 1\n        return PowerLaw"),
+        "read-only",
+    ),
+    "signature": (edited(BROKEN, "ours, evolution)", "ours)"), "relation must take"),
+    "limits": (edited(BROKEN, "blinding=0.3", "limits=5"), "`limits` must be"),
+    "ranges": (
+        edited(FIT, "    sections =", '    ranges = {"omega_m": 0.3}\n    sections ='),
+        "`ranges` must be",
+    ),
     "slip": (edited(SECOND_FORM, 'values["more_slope"]', 'values["more"]'), "line 9: KeyError: 'more'"),
 }
 
@@ -290,6 +300,20 @@ def test_a_broken_measurement_is_refused(tmp_path, old, new, message):
             area_scale=0.1,
             plugins=written(tmp_path, edited(STARS, old, new)),
         )
+
+
+def test_a_blinded_plugin_can_neither_log_nor_raise_a_true_value(small_mock, tmp_path, caplog):
+    said = 'str(values["ln_amplitude"])'
+    leak = f"        if {said} != '0.65':\n            raise InputError(logging.error({said}) or {said})\n"
+    text = "import logging\nfrom spt_des_likelihood import InputError\n" + edited(
+        SECOND_FORM, "        return", leak + "        return"
+    )
+    likelihood = ClusterLikelihood(
+        small_mock.dataset, plugins=written(tmp_path, text), blinding_key=make_key(tmp_path / "key")
+    )
+    with pytest.raises(InputError, match="its message is withheld"):
+        likelihood(changed(TRUTH, sz_relation={"more_slope": 0.1, "ln_amplitude": 0.65}))
+    assert not caplog.records
 
 
 def test_plugins_are_python_files_that_do_not_clash(tmp_path):
