@@ -36,9 +36,9 @@ class Bend(NamedTuple):
 
 
 @formula
-def bend_of(batch: Batch, sketch: Sketch, degree: Real, at: Points) -> Bend:
-    """Given `bend_degree`."""
-    spanning = in_every_lane(0.0)
+def bend_of(batch: Batch, sketch: Sketch, at: Points) -> Bend:
+    """Of the outer latents' relations, on each lane."""
+    degree, spanning = _degree(batch, at), in_every_lane(0.0)
     if batch.size == 2:
         width = np.sqrt(1 / (1 / sketch.gain[1, 1] - sketch.parabolas.limit_precision[1]))
         top = np.minimum(sketch.mean[1] + SPANNING_REACH * np.sqrt(sketch.covariance[1, 1]), LN_MASS_MAX)
@@ -65,7 +65,7 @@ def _skew(batch: Batch, sketch: Sketch, at: Points) -> Real:
 
 
 @formula
-def bend_degree(batch: Batch, at: Points) -> Real:
+def _degree(batch: Batch, at: Points) -> Real:
     """From 0 if the outer latents follow power laws of constant scatter, to 1 if any is clearly bent."""
     bend, half = in_every_lane(0.0), 0.5 * (LN_MASS_MAX - LN_MASS_MIN)
     for variable in range(batch.mass):

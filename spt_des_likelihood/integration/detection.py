@@ -109,9 +109,9 @@ def sample_measure(batch: Batch, rest: Rest, legendre: Rule, samples: Samples) -
 @formula
 def write_detection_rule(rest: Rest, measure: Measure, samples: Samples, work: GaussWork, rule: Rule) -> None:
     """Fill a `rule` for integrating L(x) f(x) from the values of f, given the last `sample_measure`."""
-    points, inverse_width = samples.points, 1 / measure.width
+    points = work.standardised[: len(samples.points)]
     for index in range(len(points)):
-        points[index] = (points[index] - measure.mean) * inverse_width
+        points[index] = (samples.points[index] - measure.mean) * (1 / measure.width)
     write_gauss_rule(points, samples.weights, work, rule)
     for index in range(len(rule.nodes)):
         x = measure.mean + measure.width * clip(rule.nodes[index], points[0], points[len(points) - 1])

@@ -27,36 +27,46 @@ _ROOM_FOR_ANOTHER = 3.3
 _GROSS_MISFIT, _BROAD = 24.0, 0.5
 #: An outlier's latent is loosely tied, and so has a second peak sooner.
 _GROSS_FOR_OUTLIERS = 13.0
+#: Full doubts too: an offset so wide that a cut is a step beside it, and a disagreement in ln(integral).
+_WIDE_OFFSET, _DISAGREEMENT = 1.5, 0.012
 
 
 class Doubt(NamedTuple):
     score: Real
     misfit: Real  #: about chi^2 / 2 at the peak
+    tail: Real  #: roughly the share of the integral that lies far below the peak's mass
+    unresolved: Real  #: a second score, for the shape of the peak itself
 
 
 @formula
-def doubt_of(batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral: Real, at: Points) -> Doubt:
-    """Given the sum of the Gauss rules."""
+def doubt_of(
+    batch: Batch, sketch: Sketch, guess: Guess, bend: Bend, ln_integral: Real, disagreement: Real, at: Points
+) -> Doubt:
+    """Given the sum of the Gauss rules, and how far a coarser rule is from it."""
     misfit = _misfit(batch, sketch, guess)
     gross = _GROSS_MISFIT if batch.outlying < 0 else _GROSS_FOR_OUTLIERS
     breadth = sketch.covariance[batch.mass, batch.mass] * (1 / _BROAD**2)
     score = (
         _fourth_power(misfit * (1 / gross))
         + bend.degree * (1 - 0.95 * bend.spanning) * _fourth_power(breadth)
+        + _fourth_power(batch.outliers.scatter * (1 / _WIDE_OFFSET))
         + sketch.unsettled[0]
     )
     is_open = clip(misfit + _pull_of_the_mass_function(batch, sketch) - _ROOM_FOR_ANOTHER, 0.0, 1.0)
-    outside = in_every_lane(0.0)
+    outside, tail = in_every_lane(0.0), in_every_lane(0.0)
     if np.any(is_open + bend.degree > 0):
         # The rules follow a smooth tail well enough, and bent relations have one.
         tails = scan_masses(batch, sketch, guess, ln_integral, at)
         below = (1 - 0.98 * bend.spanning) * ((200 - 180 * bend.degree) * tails.far + 3 * tails.near)
         outside += np.maximum(is_open, bend.degree) * (below + 40 * tails.above)
+        tail = np.maximum(is_open, bend.degree) * (1 - 0.98 * bend.spanning) * tails.far
     for variable in range(1, batch.size if np.any(is_open > 0) else 0):
         if variable != batch.mass:
             outside += 6 * is_open * np.minimum(scan_latent(batch, sketch, guess, variable, at), 1e100)
     score += (1 + misfit * (1 / 8)) * outside
-    return Doubt(score + 0 * ln_integral, misfit)  # so that a sum that is not finite is doubted
+    return Doubt(
+        score + 0 * ln_integral, misfit, tail, bend.degree * disagreement * (1 / _DISAGREEMENT)
+    )  # a sum that is not finite is doubted too
 
 
 @formula

@@ -81,10 +81,6 @@ class Part(NamedTuple):
     ln_share: Real
     integrand: Integrand
 
-    def of(self, sightlines: Integers) -> "Part":
-        """With the shares of these alone."""
-        return self._replace(ln_share=self.ln_share[sightlines]) if np.ndim(self.ln_share) else self
-
 
 def summed(parts: Sequence[Part], results: Sequence[Floats]) -> Floats:
     """ln of the sum of share x integral, and any means, from rows that hold the same for each part."""

@@ -1,16 +1,18 @@
 """The deterministic integrator: Gauss rules about one peak, and a lattice wherever those are in doubt."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from spt_des_likelihood.integration.batch import BatchRoom, empty_batch_room, load_batch
-from spt_des_likelihood.integration.bends import SPANNING_ORDER, bend_degree, bend_of
+from spt_des_likelihood.integration.bends import SPANNING_ORDER, bend_of
 from spt_des_likelihood.integration.detection import Samples, write_detection_rule
-from spt_des_likelihood.integration.doubt import FULL_DOUBT, SOME_DOUBT, Doubt, doubt_of
+from spt_des_likelihood.integration.doubt import Doubt, doubt_of
 from spt_des_likelihood.integration.integrand import Integrand, Layout, Part, summed
 from spt_des_likelihood.integration.lattice import lattice_sums
+from spt_des_likelihood.integration.mending import may_need_mending, mend
 from spt_des_likelihood.integration.nested import Orders, ln_nested_sum
 from spt_des_likelihood.integration.paths import NestedRoom, Paths
 from spt_des_likelihood.integration.plan import BENT, OUTLYING, STRAIGHT, Plan, plan_batches
@@ -19,15 +21,12 @@ from spt_des_likelihood.integration.scans import SCAN_ROOM
 from spt_des_likelihood.integration.sketch import Sketch, empty_sketch, fit_sketch
 from spt_des_likelihood.integration.term import Guess
 from spt_des_likelihood.numerics.arrays import Floats, Integers, LaneArray
-from spt_des_likelihood.numerics.effort import is_exploring
 from spt_des_likelihood.numerics.gauss_rules import GaussWork, Rule, Rules, hermite_rules, legendre_rules
 from spt_des_likelihood.numerics.simd.jit import formula, kernel
 from spt_des_likelihood.numerics.simd.lanes import as_lanes, empty_lanes, gather, in_every_lane, scatter
 from spt_des_likelihood.numerics.simd.records import named, scratch
 from spt_des_likelihood.numerics.threads import over_batches
 
-#: With more doubtful sightlines than this, a search is far from the data, and does without the lattice.
-_MOST_WHEN_EXPLORING = 3
 #: Where the rows of a `Doubt` begin, from the end of a table.
 _DOUBT = -len(Doubt._fields)
 
@@ -54,28 +53,20 @@ class Quadrature:
         Three more may follow: the posterior means of x, x^2 and x^3, `of` ln M or the inner latent.
         """
         tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
-        for part, table in zip(parts, tables, strict=True):
-            if not (score := Doubt(*table[_DOUBT:]).score).max() <= SOME_DOUBT:
-                rows = np.flatnonzero(~(score <= SOME_DOUBT))
-                with np.errstate(invalid="ignore", over="ignore"):  # the Gauss rules may fail outright
-                    total = summed([each.of(rows) for each in parts], [each[:1, rows] for each in tables])
-                    self._mend(part, table, rows, total[0], of == "mass")
-        return summed(parts, [table[:_DOUBT] for table in tables])
+        results, doubts = [each[:_DOUBT] for each in tables], [Doubt(*each[_DOUBT:]) for each in tables]
+        if any(map(may_need_mending, doubts)):
+            with np.errstate(all="ignore"):  # the Gauss rules may fail outright
+                ln_total = summed(parts, results)[0].copy()
+                for part, result, doubt in zip(parts, results, doubts, strict=True):
+                    # What troubles the rules for the ordinary halos may do so for the outliers.
+                    np.maximum(doubt.unresolved, doubts[0].unresolved, out=doubt.unresolved)
+                    if may_need_mending(doubt):
+                        lattice = partial(self._by_lattice, part.integrand, of)
+                        mend(result, doubt, part.ln_share + result[0] - ln_total, lattice)
+        return summed(parts, results)
 
-    def _mend(self, part: Part, table: Floats, rows: Integers, ln_total: Floats, of_mass: bool) -> None:
-        """Blend in the lattice's results for these `rows`, the more as their doubt grows."""
-        results, doubt = table[:_DOUBT], Doubt(*table[_DOUBT:, rows])
-        # A part that adds little may be wrong, as long as one with a better peak would add little too.
-        ln_reach = part.of(rows).ln_share + results[0, rows] - ln_total + 0.5 * doubt.misfit
-        trust = (FULL_DOUBT - doubt.score * np.exp(np.minimum(ln_reach, 0))) / (FULL_DOUBT - SOME_DOUBT)
-        rows, trust = rows[~(trust >= 1)], trust[~(trust >= 1)]
-        if is_exploring() and len(rows) > _MOST_WHEN_EXPLORING:
-            rows = rows[~np.isfinite(results[0, rows])]
-            trust = np.zeros(len(rows))
-        if len(rows):
-            robust = lattice_sums(self._plan, part.integrand, self._place[rows], len(results) - 1, of_mass)
-            change = trust * trust * (3 - 2 * trust) * (results[:, rows] - robust)
-            results[:, rows] = robust + np.where(trust > 0, change, 0)
+    def _by_lattice(self, integrand: Integrand, of: str | None, sightlines: Integers) -> Floats:
+        return lattice_sums(self._plan, integrand, self._place[sightlines], 3 * bool(of), of == "mass")
 
     def _by_gauss_rules(self, integrand: Integrand, of: str | None) -> Floats:
         """The same rows for one part, and then those of a `Doubt`."""
@@ -108,26 +99,32 @@ def _integrate_batch(
 ) -> None:
     """Fill in `results`, which are the rows of a table. Slightly bent relations take a share of two rules."""
     batch = load_batch(integrand, plan.term[index, : plan.size[index]], plan.column[index], room.tables)
-    resolution, sums, degree = plan.resolution[index], room.sums, bend_degree(batch, room.points)
+    resolution, sums = plan.resolution[index], room.sums
     samples = Samples(room.samples.points[:resolution], room.samples.weights[:resolution])
     guess = named(Guess, as_lanes(plan.guess[index]))
+    rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
+    bend, is_ordinary = bend_of(batch, room.sketch, room.points), batch.outlying < 0
+    # Without an inner latent the coarser rule is cheap, and shows whether a bend has been resolved.
+    is_checked = is_ordinary and batch.mass == batch.size - 1 and np.any(bend.degree > 0)
     for row in range(len(results)):
         results[row] = 0.0
-    for chosen in range(STRAIGHT, OUTLYING + 1):
-        share = degree if chosen == BENT else 1 - degree if chosen == STRAIGHT else in_every_lane(1.0)
-        if (chosen == OUTLYING) != (batch.outlying >= 0) or not np.any(share > 0):
+    disagreement = in_every_lane(0.0)
+    for chosen in range(STRAIGHT, OUTLYING) if is_ordinary else range(OUTLYING, OUTLYING + 1):
+        share = bend.degree if chosen == BENT else 1 - bend.degree if is_ordinary else in_every_lane(1.0)
+        if not (is_checked or np.any(share > 0)):
             continue
         orders = Orders(plan.nodes[index, chosen], plan.samples[index, chosen])
-        rest, measure = fit_sketch(batch, room.sketch, guess, legendre.of_order(resolution), samples)
         rule = Rule(sums.coordinates[0, : orders.nodes[0]], sums.paths.ln_weight[: orders.nodes[0]])
         write_detection_rule(rest, measure, samples, room.gauss_work, rule)
-        bend = bend_of(batch, room.sketch, degree, room.points)
         ln_integral = ln_nested_sum(batch, room.sketch, orders, hermite, legendre, bend, sums)
         results[0] += share * ln_integral
         for power in range(len(sums.moments)):
             results[1 + power] += share * sums.moments[power]
-        for field, value in enumerate(doubt_of(batch, room.sketch, guess, bend, ln_integral, room.points)):
-            results[_DOUBT + field] += share * value
+        if is_checked:
+            disagreement = ln_integral - disagreement
+    doubt = doubt_of(batch, room.sketch, guess, bend, results[0], abs(disagreement), room.points)
+    for field, value in enumerate(doubt):
+        results[_DOUBT + field] = value
 
 
 @kernel

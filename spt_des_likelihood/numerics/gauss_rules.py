@@ -60,6 +60,7 @@ class GaussWork(NamedTuple):
     inverse_norms: LaneArray
     previous: LaneArray
     current: LaneArray
+    standardised: LaneArray  #: for the caller's points
 
 
 @formula
