@@ -48,6 +48,7 @@ def _order_sets(samples: Integers, mass: int, is_summed: bool, accuracy: Floats,
     bent[1:mass] += np.where(has_inner, 0, 2)
     outlying[mass] += 1
     if is_summed:  # a relative error there counts once for each cluster
+        bent[0] = np.minimum(samples[0] + 1, MAX_CUSTOM_ORDER)
         outlying[1:mass] *= 3  # a cut is sharp beside an outlier's offset
     else:
         bent[0] -= samples[0] > 3 * accuracy
@@ -60,7 +61,9 @@ def _order_sets(samples: Integers, mass: int, is_summed: bool, accuracy: Floats,
         nodes[own, 1:mass] = np.where(is_thinned, np.minimum(sets[own, 1:mass], most), sets[own, 1:mass])
     # An outlier's offset loosens the ties between the nested integrals.
     outer = slice(int(is_summed), mass)
-    nodes[OUTLYING, outer] = np.where(accuracy == 1, np.minimum(outlying[outer], few), outlying[outer])
+    nodes[OUTLYING, outer] = np.where(
+        accuracy == 1, np.minimum(outlying[outer], 5 if is_summed else few), outlying[outer]
+    )
     return np.array([sets, nodes])
 
 
