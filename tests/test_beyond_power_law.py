@@ -55,6 +55,28 @@ def test_the_quadratures_error_does_not_tilt_the_posterior(everything):
     assert errors[1] == pytest.approx(errors[0], abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("sz", "richness"),
+    [
+        # The richness turns over within the sample's masses, and has almost no scatter.
+        (
+            {"mass_slope": 1.47, "scatter": 0.46, "mass_curvature": 0.16},
+            {"scatter": 0.05, "mass_curvature": -0.28},
+        ),
+        # Light halos scatter up.
+        ({"scatter_mass_slope": -0.5}, {}),
+        ({}, {"outlier_fraction": 0.1, "outlier_scatter": 3}),
+    ],
+)
+def test_small_errors_do_not_add_up_in_the_count(small_mock, truth, sz, richness):
+    values = changed(
+        truth, sz_relation=sz, richness_relation=richness, scatter_correlation={"sz_richness": 0.49}
+    )
+    default, finest = (ClusterLikelihood(small_mock.dataset, accuracy=each).abundance for each in (1, 4))
+    state = ClusterLikelihood(small_mock.dataset).state(values)
+    assert default(state).expected_count == pytest.approx(finest(state).expected_count, rel=1e-3)
+
+
 def test_the_monte_carlo_integrator_has_outliers(everything, truth):
     dataset = draw_mock(3, values=everything, area_scale=0.1).dataset
     exact, drawn = (

@@ -44,8 +44,9 @@ def _order_sets(samples: Integers, mass: int, is_summed: bool, accuracy: Floats,
     set: shape (samples or nodes, sets, variables, sightlines). `count` is the number of all sightlines."""
     bent, outlying = samples.copy(), samples.copy()
     has_inner = (samples[mass + 1 :] > 1).any(axis=0)
-    bent[mass] += np.where(has_inner, 1, 2 + is_summed)
-    bent[1:mass] += np.where(has_inner, 0, 2)
+    step = np.rint(accuracy).astype(np.int64)
+    bent[mass] += step * np.where(has_inner, 1, 2 + is_summed)
+    bent[1:mass] += step * np.where(has_inner, 0, 2)
     outlying[mass] += 1
     if is_summed:  # a relative error there counts once for each cluster
         bent[0] = np.minimum(samples[0] + 1, MAX_CUSTOM_ORDER)

@@ -36,6 +36,9 @@ class Quadrature:
 
     def __init__(self, layout: Layout, *, accuracy: float | Floats) -> None:
         self._count, self._plan = layout.column.shape[1], (plan := plan_batches(layout, accuracy))
+        self._strictness = np.square(
+            accuracy
+        )  # rules of high order differ little, even where both fall short
         self._rules = (
             hermite_rules(int(plan.samples.max())),
             legendre_rules(max(int(plan.resolution.max()), SPANNING_ORDER)),
@@ -54,6 +57,7 @@ class Quadrature:
         """
         tables = [self._by_gauss_rules(part.integrand, of) for part in parts]
         results, doubts = [each[:_DOUBT] for each in tables], [Doubt(*each[_DOUBT:]) for each in tables]
+        np.multiply(doubts[0].unresolved, self._strictness, out=doubts[0].unresolved)
         if any(map(may_need_mending, doubts)):
             with np.errstate(all="ignore"):  # the Gauss rules may fail outright
                 ln_total = summed(parts, results)[0].copy()
