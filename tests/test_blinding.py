@@ -22,6 +22,7 @@ from spt_des_likelihood.blinding.offsets import Blinding, by_name, name_of
 from spt_des_likelihood.chains.chain import read_chain
 from spt_des_likelihood.chains.header import read_header
 from spt_des_likelihood.cosmology.parameters import OMNUH2_PER_EV
+from spt_des_likelihood.numerics.effort import exploring
 from spt_des_likelihood.stages.posterior import build_pipeline
 
 OMEGA_M, SIGMA_8 = (("cosmological_parameters", name) for name in ("omega_m", "sigma_8"))
@@ -143,6 +144,7 @@ def test_offsets_are_shared_unless_they_could_be_read_off(key):
 
 
 @pytest.mark.parametrize("ini", sorted(path.name for path in (ROOT / "ini").glob("*.ini")))
+@exploring()  # so far from the data, the lattice is slow
 def test_each_ini_rejects_the_same_points_with_any_key(workspace, ini):
     dataset = Inifile(f"ini/{ini}").get("DEFAULT", "dataset")
     plain = build_pipeline(Path("ini", ini))

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from spt_des_likelihood import (
 )
 from spt_des_likelihood.dataset.catalogue import Clusters
 from spt_des_likelihood.dataset.pointed import PointedData
+from spt_des_likelihood.numerics.effort import exploring
 
 POINTS = {
     "truth": {},
@@ -178,7 +180,8 @@ def test_ten_thousand_draws_from_the_prior_are_finite_or_counted(truth, monkeypa
         for parameter in prior:  # every tenth draw is a corner
             value = generator.uniform(*parameter.limits) if draw % 10 else generator.choice(parameter.limits)
             values.setdefault(parameter.section, {})[parameter.name] = value
-        results.append(likelihood.ln_likelihood(values))
+        with exploring() if draw % 501 else nullcontext():  # so far from the data, the lattice is slow
+            results.append(likelihood.ln_likelihood(values))
     assert not np.isnan(results).any()
     assert max(results) < likelihood.ln_likelihood(truth) + 20
     assert np.isneginf(results).sum() == likelihood.rejections.total() > 0
