@@ -31,6 +31,7 @@ from spt_des_likelihood import (
 from spt_des_likelihood.cosmology.colossus_state import colossus_cosmology
 from spt_des_likelihood.dataset.candidates import Candidates
 from spt_des_likelihood.dataset.pointed import SourceSample
+from spt_des_likelihood.numerics.effort import exploring
 
 SPT_SZ = ROOT / "mocks/spt_sz"
 CORRELATED = {
@@ -341,6 +342,7 @@ def test_a_calibration_below_zero_is_impossible(demo, truth, change):
         demo(changed(truth, **change))
 
 
+@exploring()  # so far from the data, the lattice is slow
 def test_draws_from_the_spt_sz_prior_are_finite_and_below_the_truth(sz_truth, monkeypatch):
     monkeypatch.chdir(ROOT)
     likelihood, generator = ClusterLikelihood(SPT_SZ), np.random.default_rng(0)
