@@ -62,9 +62,7 @@ def _order_sets(samples: Integers, mass: int, is_summed: bool, accuracy: Floats,
         nodes[own, 1:mass] = np.where(is_thinned, np.minimum(sets[own, 1:mass], most), sets[own, 1:mass])
     # An outlier's offset loosens the ties between the nested integrals.
     outer = slice(int(is_summed), mass)
-    nodes[OUTLYING, outer] = np.where(
-        accuracy == 1, np.minimum(outlying[outer], 5 if is_summed else few), outlying[outer]
-    )
+    nodes[OUTLYING, outer] = np.where(accuracy == 1, np.minimum(outlying[outer], few), outlying[outer])
     return np.array([sets, nodes])
 
 
