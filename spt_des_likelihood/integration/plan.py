@@ -17,7 +17,9 @@ _MASS_GUESS = Guess(centre=-3.0, precision=1.0)
 #: clusters' errors add up, so that is one more from each of these numbers of clusters on.
 _LARGE_SAMPLES = (5000, 30_000)
 #: The sets of orders: for straight relations, for bent ones, and for outliers with either.
-STRAIGHT, BENT, OUTLYING = range(3)
+STRAIGHT = 0
+BENT = 1
+OUTLYING = 2
 
 
 class Plan(NamedTuple):
